@@ -1,0 +1,5 @@
+"""`python -m ims`."""
+
+from ims.cli.app import main
+
+main()

@@ -1,0 +1,41 @@
+"""The functions that `ims` offers to Python programs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ims.cache.ownership import require_own_cache
+from ims.config import load_settings
+from ims.oracles.check import unmeasurable
+from ims.oracles.plan import level_for, require_language
+from ims.progress import Progress
+from ims.syntax.reading import read_source
+from ims.toolchains.dialects import with_absolute_paths
+from ims.toolchains.toolchain import Compilation
+from ims.toolchains.workbench import open_workbench
+from ims.values import Size
+
+
+def measure(
+    file: str | Path, toolchain: str, *, level: str | None = None, flags: Sequence[str] = ()
+) -> Size:
+    """The size of `file` under an installed `toolchain`, by the rules of the commands.
+
+    Raises ImsError where there is no size. Nothing is downloaded.
+    """
+    source = read_source(Path(file))
+    settings = load_settings()
+    require_own_cache(settings, Progress())
+    with open_workbench(settings) as bench:
+        found = require_language(bench.catalog.resolve(toolchain, source.language), source.language)
+        measurement = bench.measurer.measure(
+            Compilation(
+                source=source,
+                toolchain=found,
+                level=level_for(bench, level, found),
+                flags=with_absolute_paths(flags, Path.cwd()),
+            )
+        )
+    if failure := measurement.failure:
+        raise unmeasurable(f"{file}: {found.label} {failure.reason}", failure.kind)
+    assert measurement.size
+    return measurement.size

@@ -1,0 +1,154 @@
+"""Narrows a search with the makers' own builds, so that only what they lack is built."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import accumulate, product
+from math import inf
+
+from ims.bisect.compilers import Commits
+from ims.bisect.conclusion import conclude
+from ims.bisect.contents import with_contents
+from ims.bisect.hunt import End, Hunt
+from ims.bisect.line import Line
+from ims.bisect.options import Options, Status
+from ims.bisect.search import Cost, Search, next_probe
+from ims.builders.builder import Builder
+from ims.builders.published.publisher import Offer
+from ims.errors import UnavailableError
+from ims.findings.culprit import Culprit
+from ims.toolchains.workbench import Workbench
+
+_REACHES = (1, 8, 64, 512)  # commits, from an end that has no published build
+_TAIL = 0.1  # of a search's weight; a probe there tells little
+
+
+class Published:
+    """For a compiler that has no published builds, it changes nothing."""
+
+    def __init__(
+        self, bench: Workbench, builder: Builder, options: Options, skipped: Collection[str]
+    ) -> None:
+        self._bench = bench
+        self._builder = builder
+        self._downloads = builder.downloads
+        self._options = options
+        self._skipped = skipped
+
+    def nearest_ends(self, ends: Sequence[End], line: Line) -> list[End]:
+        """`ends`, each moved inwards to the nearest download if it would otherwise be built."""
+        older = self._nearest(ends[0], line.commits[:-1])
+        start = line.positions.get(older.built or "", 0)
+        return [older, self._nearest(ends[1], line.commits[:start:-1])]
+
+    def download_next(self, hunts: Iterable[Hunt]) -> bool:
+        """Fetch the build that tells the most. False once none can narrow any search."""
+        searches = [hunt.search for hunt in hunts if hunt.ends]
+        with self._outage():
+            for kind, candidates in product(self._kinds(), (_likely, _untried)):
+                offers: dict[str, Offer] = {}
+                for commits in dict.fromkeys(tuple(candidates(search)) for search in searches):
+                    wanted = [commit for commit in commits if commit not in self._skipped]
+                    offers |= self._downloads.offers(kind, wanted)
+                if commit := next_probe(searches, _only(offers)):
+                    self._downloads.take(commit, offers[commit])
+                    return True
+        return False
+
+    def conclude(self, hunt: Hunt) -> Culprit:
+        culprit = conclude(hunt, self._builder, self._options)
+        if not self._builder.recipe.publisher:
+            return culprit
+        sides = [hunt.search.commits[at] for at in hunt.search.bracket()]
+        names = [self._name(commit) for commit in sides]
+        if culprit.commit and any(names) and not all(names):
+            culprit = self._confirmed(hunt, culprit, sides[0] if names[0] else sides[1])
+        elif all(names):
+            culprit = _noted(culprit, f"The builds on either side are {names[0]} and {names[1]}.")
+        elif self._options.dry_run:
+            kinds = " and ".join(self._downloads.kinds)
+            culprit = _noted(culprit, f"The estimate holds only if no {kinds} are to be had.")
+        return with_contents(culprit, self._builder)
+
+    def _confirmed(self, hunt: Hunt, culprit: Culprit, commit: str) -> Culprit:
+        """A download and a build from source may differ by their making alone, so build both."""
+        name, verdict = self._name(commit), hunt.verdicts[commit]
+        blameless = Culprit(
+            status=Status.NOT_REPRODUCED,
+            reason=f"Built here, {commit[:12]} does not do what {name} does: they are configured "
+            "differently, so no commit can be blamed.",
+            compiler=culprit.compiler,
+            good=culprit.good,
+            bad=culprit.bad,
+            fix=culprit.fix,
+        )
+        if not self._options.may_build or self._builder.from_source(commit).broken:
+            return replace(
+                blameless,
+                status=Status.PLANNED if self._options.dry_run else Status.RANGE,
+                candidates=culprit.candidates,
+                reason=f"Not confirmed: one side is {name} and the other was built here, so they "
+                f"may differ by their making. That takes a working build of {commit[:12]}.",
+            )
+        commits = Commits(self._bench, self._builder, hunt.case.target)
+        [reading] = commits.read(commit, [hunt.trial])
+        if hunt.verdict(reading) is verdict:
+            hunt.record(commit, reading)
+            return conclude(hunt, self._builder, self._options)
+        return blameless
+
+    def _name(self, commit: str) -> str:
+        """That of the download that stands for `commit`, if one does."""
+        build = self._builder.cached(commit)
+        return build.builder if build and build.key == self._builder.recipe.published_key else ""
+
+    def _nearest(self, end: End, inwards: Sequence[str]) -> End:
+        if not (end.built and self._kinds()) or self._builder.cached(end.built):
+            return end
+        with self._outage():
+            if end.built not in self._skipped and self._downloads.fetch(end.built):
+                return end
+            for reach in _REACHES:
+                near = [commit for commit in inwards[:reach] if commit not in self._skipped]
+                offers: dict[str, Offer] = {}
+                for kind in reversed(self._kinds()):
+                    offers |= self._downloads.offers(kind, near)
+                for commit in near:
+                    if self._name(commit) or (
+                        commit in offers and self._downloads.take(commit, offers[commit])
+                    ):
+                        return End(name=commit[:12], commit=commit, built=commit)
+        return end
+
+    def _kinds(self) -> list[str]:
+        return [] if self._options.dry_run else list(self._downloads.kinds)
+
+    @contextmanager
+    def _outage(self) -> Iterator[None]:
+        """Where nothing would be built instead, what is cached still gives a range."""
+        try:
+            yield
+        except UnavailableError as error:
+            if self._options.may_build:
+                raise
+            self._downloads.kinds.clear()
+            self._bench.progress.note(f"Going on without downloads: {error.message}")
+
+
+def _only(commits: Collection[str]) -> Cost:
+    return lambda commit: 1.0 if commit in commits else inf
+
+
+def _untried(search: Search) -> list[str]:
+    return [commit for commit in search.candidates()[:-1] if commit not in search.verdicts]
+
+
+def _likely(search: Search) -> list[str]:
+    good, bad = search.bracket()
+    sums = dict(zip(search.candidates(), accumulate(search.weights[good + 1 :]), strict=False))
+    total = sums[search.commits[bad]]
+    return [commit for commit in _untried(search) if _TAIL < sums[commit] / total < 1 - _TAIL]
+
+
+def _noted(culprit: Culprit, sentence: str) -> Culprit:
+    return replace(culprit, reason=f"{culprit.reason} {sentence}".strip())

@@ -1,0 +1,1 @@
+"""Compilers built from their git history."""

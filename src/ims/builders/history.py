@@ -1,0 +1,152 @@
+"""A compiler's commits: its releases and branches, and what lies between two of them."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from ims.builders.published.makers import PUBLISHERS
+from ims.builders.published.publisher import Publisher
+from ims.builders.recipe import Recipe
+from ims.builders.repository import Repository, open_repository
+from ims.config import Settings
+from ims.progress import Progress
+from ims.values import version_numbers
+
+TRUNK = "trunk"
+
+_TRUNK_NAMES = (TRUNK, "master", "main")
+_LOOK_BACK = 64  # commits at a time
+
+
+@dataclass(frozen=True)
+class Change:
+    """A commit, with those of its files that are part of the compiler."""
+
+    commit: str
+    files: tuple[str, ...]
+
+
+class History:
+    """Only first parents count, so a merge is one change."""
+
+    def __init__(
+        self, repository: Repository, recipe: Recipe, publisher: Publisher | None = None
+    ) -> None:
+        self.publisher = publisher
+        self.repository = repository
+        self._git = repository.git
+        self.recipe = recipe
+        self._is_ignored = cache(recipe.ignored_files().match_file)
+
+    def fetch(self) -> None:
+        self.repository.fetch()
+        self.__dict__.pop("releases", None)
+
+    @cached_property
+    def releases(self) -> dict[str, str]:
+        """The commit of each tagged version, oldest first."""
+        listing = self._git.for_each_ref(
+            "--format=%(refname:lstrip=2) %(objectname) %(*objectname)", "refs/tags"
+        )
+        found = {
+            match[1] + ".0" * (self.recipe.version_parts - 1 - match[1].count(".")): hashes[-1]
+            for tag, *hashes in map(str.split, listing.splitlines())
+            if (match := re.fullmatch(self.recipe.release_tag, tag))
+        }
+        return dict(sorted(found.items(), key=lambda item: version_numbers(item[0])))
+
+    def commit(self, revision: str) -> str | None:
+        found = self._git.rev_parse(
+            "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}",
+            with_exceptions=False,
+        )  # fmt: skip
+        return str(found) if re.fullmatch("[0-9a-f]{40,}", found) else None
+
+    def branch(self, name: str) -> str | None:
+        """A local branch, unless its copy from origin is further on."""
+        local = self.commit(f"refs/heads/{name}")
+        remote = self.commit(f"refs/remotes/origin/{name}")
+        is_behind = local and remote and self.fork_point(remote, local) == local
+        return remote if is_behind else local or remote
+
+    def trunk(self) -> str | None:
+        """As of the last fetch."""
+        return next(filter(None, map(self.branch, _TRUNK_NAMES)), None) or self.commit("HEAD")
+
+    def has(self, commit: str) -> bool:
+        return self.commit(commit) is not None
+
+    def fork_point(self, commit: str, tip: str) -> str | None:
+        """The newest of `tip` and its first parents that `commit` contains, if there is any."""
+        only_on_tip = self._git.rev_list("--first-parent", tip, f"^{commit}").split()
+        return self.commit(f"{only_on_tip[-1]}^") if only_on_tip else tip
+
+    def changes(self, base: str | None, tip: str) -> list[Change]:
+        """The commits after `base` up to `tip` that can change the compiler, oldest first."""
+        return [change for change in self._log(tip, *[f"^{base}"] * bool(base)) if change.files]
+
+    def between(self, base: str, tip: str) -> list[str]:
+        """Every commit after `base` up to `tip`, oldest first."""
+        return str(self._git.rev_list("--first-parent", "--reverse", tip, f"^{base}")).split()
+
+    def root(self, commit: str) -> str:
+        return str(self._git.rev_list("--first-parent", "--max-parents=0", commit))
+
+    def stand_in(self, commit: str) -> str:
+        """The commit to build for `commit`: the last one that could change the compiler."""
+        while True:
+            recent = self._log(f"--max-count={_LOOK_BACK}", commit)
+            if relevant := [change for change in recent if change.files]:
+                return relevant[-1].commit
+            if len(recent) < _LOOK_BACK:
+                return recent[0].commit
+            commit = recent[0].commit
+
+    def fields(self, commit: str, *placeholders: str) -> list[str]:
+        """The values of git's format `placeholders`, such as "%an"."""
+        shown = self._git.rev_list("-1", f"--format={'%x00'.join(placeholders)}", commit)
+        text = shown.partition("\n")[2].encode(errors="surrogateescape").decode(errors="replace")
+        return [str(value) for value in text.split("\0")]
+
+    def counted_name(self, commit: str) -> str:
+        """GCC's r14-1234, or nothing for a project that has no such names."""
+        if not (start := self.recipe.basepoint_tag):
+            return ""
+        described = self._git.describe(
+            "--tags", "--long", "--first-parent", f"--match={start}*", commit, with_exceptions=False
+        )
+        match = re.match(rf"{re.escape(start)}(\d+-\d+)-g", described)
+        return f"r{match[1]}" if match else ""
+
+    def _log(self, *arguments: str) -> list[Change]:
+        listing = self._git.rev_list("--first-parent", "--reverse", "--parents", *arguments)
+        pairs = [line.split()[:2] for line in listing.splitlines()]
+        with tempfile.TemporaryFile() as questions:
+            questions.write("".join(f"{' '.join(pair)}\n" for pair in pairs).encode())
+            questions.seek(0)
+            # Without renames git needs no file contents, which a blobless clone would download.
+            answer = self._git.diff_tree(
+                "--stdin", "-r", "-z", "--root", "--always", "--name-only", "--no-renames",
+                istream=questions,
+            )  # fmt: skip
+        return list(self._parse(answer.split("\0"), [pair[0] for pair in pairs]))
+
+    def _parse(self, words: Sequence[str], commits: Sequence[str]) -> Iterator[Change]:
+        files: dict[str, list[str]] = {commit: [] for commit in commits}
+        current: list[str] = []
+        for word in filter(None, words):
+            if word in files:
+                current = files[word]
+            elif not self._is_ignored(word):
+                current.append(word)
+        return (Change(commit, tuple(names)) for commit, names in files.items())
+
+
+@contextmanager
+def open_history(recipe: Recipe, settings: Settings, progress: Progress) -> Iterator[History]:
+    with open_repository(recipe.repo, settings, progress) as repository:
+        maker = PUBLISHERS.get(recipe.publisher)
+        yield History(repository, recipe, maker(recipe, repository, settings) if maker else None)

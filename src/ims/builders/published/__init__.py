@@ -1,0 +1,1 @@
+"""Builds of single commits that a compiler's makers publish."""

@@ -1,0 +1,149 @@
+"""Puts published builds in the commit cache, where they stand for builds from source."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from ims.builders.history import History
+from ims.builders.published.publisher import Offer
+from ims.builders.shelf import Shelf
+from ims.cache.builds import Build
+from ims.cache.files import locked
+from ims.errors import UnavailableError
+from ims.execution.downloads import size_of, text_of
+from ims.execution.process import run
+from ims.execution.services import NotFoundError
+from ims.execution.unpacking import fetch_into
+from ims.progress import Progress
+
+_ENOUGH_OFFERS = 7  # to choose among
+_ENOUGH_MISSES = 64  # to take it that all the others have expired too
+_ENOUGH_DUDS = 3  # builds that do not start, to take it that none will
+_START_SECONDS = 120
+
+
+class Downloads:
+    """For a recipe without a publisher, it never has anything."""
+
+    def __init__(self, shelf: Shelf, history: History, progress: Progress) -> None:
+        self.kinds = list(history.publisher.kinds() if history.publisher else ())
+        self.made: list[Build] = []
+        self._shelf = shelf
+        self._history = history
+        self._progress = progress
+        self._present: dict[Offer, bool] = {}
+        self._duds = 0
+        self._stand_ins: dict[str, str | None] = {}
+
+    def offers(self, kind: str, commits: Sequence[str]) -> dict[str, Offer]:
+        """A few builds that are on the server, by the one of `commits` that each stands for."""
+        found: dict[str, Offer] = {}
+        wanted, misses = set(commits), 0
+        for offer in self._listed(kind, commits):
+            commit = offer.commit if offer.commit in wanted else self._stand_in(offer.commit)
+            if commit in wanted and commit not in found:
+                if self._is_present(kind, offer):
+                    found[commit] = offer
+                else:
+                    misses += 1
+            if len(found) == min(_ENOUGH_OFFERS, len(wanted)) or misses == _ENOUGH_MISSES:
+                break
+        return found
+
+    def fetch(self, commit: str) -> Build | None:
+        """The published build of `commit`, if there is one."""
+        for kind in self.kinds:
+            offer = self.offers(kind, [commit]).get(commit)
+            if offer and (build := self.take(commit, offer)):
+                return build
+        return None
+
+    def take(self, commit: str, offer: Offer) -> Build | None:
+        """Download `offer` as the build of `commit`. If it proves useless it is offered no more."""
+        cache, key = self._shelf.cache, self._shelf.recipe.published_key
+        with locked(cache.folder / f"{key}.lock", self._progress, "to finish a download"):
+            if build := cache.lookup(key, commit):
+                return build
+            try:
+                self.made.append(self._download(commit, offer))
+            except NotFoundError as error:
+                self._present[offer] = False
+                self._progress.note(f"Stepping over {offer.name}: {error.message}")
+                return None
+            except OSError as error:
+                raise UnavailableError(
+                    f"could not keep {offer.name} in {cache.folder}: {error.strerror or error}.",
+                    "Free some disk space (ims cache prune), or set IMS_CACHE_DIR.",
+                ) from error
+        self._progress.note(f"Downloaded {offer.name}.")
+        return self.made[-1]
+
+    def _download(self, commit: str, offer: Offer) -> Build:
+        recipe, cache, publisher = self._shelf.recipe, self._shelf.cache, self._history.publisher
+        assert publisher
+        key, started = recipe.published_key, time.monotonic()
+        with cache.prefix(key, commit) as prefix:
+            for url in offer.urls:
+                archive = cache.path(key, f"{offer.commit}-{url.rpartition('/')[2]}")
+                # Padded, so that an empty checksum matches nothing.
+                sha256 = text_of(f"{url}.sha256")[:64].ljust(64) if offer.has_checksums else ""
+                unused = publisher.unused
+                fetch_into(
+                    prefix, url, archive, self._progress, sha256=sha256, strip=2, unused=unused
+                )
+            publisher.complete(prefix)
+            self._require_start(offer, str(prefix / recipe.executable))
+            seconds = time.monotonic() - started
+            build = Build(
+                key=key,
+                commit=commit,
+                builder=offer.name,
+                seconds=seconds,
+                cpu_seconds=0,
+                movable=True,
+            )
+            return cache.store(build)
+
+    def _require_start(self, offer: Offer, executable: str) -> None:
+        done = run(["sh", "-c", '"$0" --version', executable], timeout=_START_SECONDS)
+        if not done.ok:
+            self._duds += 1
+            said = "".join(done.stderr.strip().splitlines()[-1:])
+            if self._duds == _ENOUGH_DUDS and not self.made:
+                raise UnavailableError(
+                    f"published builds such as {offer.name} do not start here: {said}",
+                    "Install what they lack, or turn their service off in [mirrors].",
+                )
+            raise NotFoundError(f"it does not start: {said}")
+
+    def _listed(self, kind: str, commits: Sequence[str]) -> Iterator[Offer]:
+        if self._history.publisher and commits:
+            try:
+                yield from self._history.publisher.offers(kind, commits)
+            except UnavailableError as error:
+                raise _unreachable(kind, error) from error
+
+    def _is_present(self, kind: str, offer: Offer) -> bool:
+        if offer not in self._present:
+            try:
+                for url in offer.urls:
+                    size_of(url)
+                self._present[offer] = True
+            except NotFoundError:
+                self._present[offer] = False
+            except UnavailableError as error:
+                raise _unreachable(kind, error) from error
+        return self._present[offer]
+
+    def _stand_in(self, commit: str) -> str | None:
+        if commit not in self._stand_ins:
+            is_known = self._history.has(commit)  # a nightly can be newer than the clone
+            self._stand_ins[commit] = self._history.stand_in(commit) if is_known else None
+        return self._stand_ins[commit]
+
+
+def _unreachable(kind: str, error: UnavailableError) -> UnavailableError:
+    """An outage is no reason to start hours of building."""
+    return UnavailableError(
+        f"cannot look for {kind}: {error.message}",
+        'Check the network. To build from source instead, set that service to "off" in [mirrors].',
+    )

@@ -1,0 +1,12 @@
+# One Debian release, because newer host compilers reject the LLVM of older commits.
+FROM debian:bookworm-slim
+
+# LLVM 24 needs CMake 3.31, which is in the backports of whichever mirror apt uses.
+RUN apt-get update \
+ && mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Release: bookworm' | head -n 1) \
+ && echo "deb $mirror bookworm-backports main" >/etc/apt/sources.list.d/backports.list \
+ && apt-get update \
+ && apt-get install --yes --no-install-recommends \
+        ca-certificates ccache cmake/bookworm-backports cmake-data/bookworm-backports curl g++ git \
+        make ninja-build pkgconf python3 xz-utils \
+ && rm -rf /var/lib/apt/lists/*

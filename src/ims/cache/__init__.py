@@ -1,0 +1,1 @@
+"""What can be made again: measurements and built compilers."""

@@ -1,0 +1,89 @@
+"""`ims cache`."""
+
+from typing import Annotated
+
+import typer
+
+from ims.cli.shared import Shared, takes
+from ims.cli.terminal import plain
+from ims.cli.views import table
+
+command = typer.Typer(help="See and shrink what ims keeps between commands.", no_args_is_help=True)
+
+
+@command.command()
+@takes()
+def info(*, shared: Shared) -> None:
+    """Show what the cache holds.
+
+    Example: ims cache info --json
+    """
+    from ims.builders.upkeep import inventory
+
+    with shared.invocation() as run:
+        held = inventory(run.bench.settings)
+        if shared.as_json:
+            run.terminal.emit(held)
+            return
+        parts = table("part", "size", right=("size",))
+        for name, size in (*held.parts.items(), ("in all", held.bytes)):
+            parts.add_row(plain(name), _megabytes(size))
+        broken = [build for build in held.builds if build.broken]
+        run.terminal.show(
+            str(held.path),
+            parts,
+            f"Built commits: {len(held.builds) - len(broken)}, "
+            f"within a limit of {_megabytes(held.build_limit_bytes)}.",
+            *(f"Does not build: {build.commit[:12]}. Its log: {build.log}" for build in broken),
+        )
+
+
+@command.command()
+@takes()
+def prune(
+    keep_gb: Annotated[
+        float | None,
+        typer.Option(metavar="GB", help="Keep this much of the most recently used builds."),
+    ] = None,
+    unused_days: Annotated[
+        float | None,
+        typer.Option(metavar="DAYS", min=0, help="Remove the builds not used for this long."),
+    ] = None,
+    broken: Annotated[
+        bool, typer.Option("--broken", help="Only forget which commits did not build.")
+    ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Remove all builds, clones and measurements.")
+    ] = False,
+    *,
+    shared: Shared,
+) -> None:
+    """Remove build trees, and built commits over the size limit.
+
+    Installed releases stay: see `ims toolchains remove`.
+
+    Example: ims cache prune --unused-days 30
+    """
+    from ims.builders import upkeep
+
+    with shared.invocation(build_cache_gb=keep_gb) as run:
+        settings = run.bench.settings
+        before = upkeep.inventory(settings)
+        if broken:
+            upkeep.forget_broken(settings)
+        if everything or keep_gb or unused_days is not None or not broken:
+            upkeep.prune(settings, unused_days=unused_days, everything=everything)
+        if everything:
+            run.bench.memo.clear()
+        after = upkeep.inventory(settings)
+        freed, removed = max(0, before.bytes - after.bytes), len(before.builds) - len(after.builds)
+        if shared.as_json:
+            run.terminal.emit({"freed_bytes": freed, "removed_builds": removed})
+        else:
+            run.terminal.show(
+                f"Freed {_megabytes(freed)}. Commits removed: {removed}; kept: {len(after.builds)}."
+            )
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

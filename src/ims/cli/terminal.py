@@ -1,0 +1,148 @@
+"""Everything that reaches the user: results, notes, questions and progress bars."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from rich import progress as bars
+from rich.console import Console, RenderableType
+from rich.prompt import Prompt
+from rich.segment import Segment, Segments
+from rich.text import Text
+
+from ims.errors import ImsError
+from ims.progress import Progress, Task
+from ims.text import printable
+
+_PIPE_WIDTH = 200
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _console(*, stderr: bool) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = _PIPE_WIDTH  # a pipe has no width, and folded lines defeat grep
+    return console
+
+
+class _Amount(bars.DownloadColumn):
+    def render(self, task: bars.Task) -> Text:
+        if task.fields["in_bytes"]:
+            return super().render(task)
+        return Text(f"{task.completed:.0f}/{task.total:.0f}" if task.total else "")
+
+
+class _Bar(Task):
+    def __init__(self, display: bars.Progress, task_id: bars.TaskID) -> None:
+        self._display = display
+        self._id = task_id
+
+    def advance(self, amount: int = 1) -> None:
+        self._display.advance(self._id, amount)
+
+    def update(self, *, description: str | None = None, total: int | None = None) -> None:
+        text = printable(description) if description else None
+        self._display.update(self._id, description=text, total=total)
+
+
+class Terminal(Progress):
+    def __init__(self, *, as_json: bool = False, yes: bool = False) -> None:
+        self.as_json = as_json
+        self.messages = _console(stderr=True)
+        self.results = self.messages if as_json else _console(stderr=False)
+        self._yes = yes
+        self._last_note = ""
+        self._lock = threading.RLock()
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(bar_width=20),
+            _Amount(),
+            bars.TimeElapsedColumn(),
+            console=self.messages,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            disable=not self.messages.is_terminal,
+        )
+
+    def show(self, *renderables: RenderableType) -> None:
+        """Print results for people. With --json they go to standard error."""
+        for each in renderables:
+            if isinstance(each, str | Text):
+                self.results.print(plain(each) if isinstance(each, str) else each, soft_wrap=True)
+            else:
+                self.results.print(self._unpadded(each), crop=False)
+
+    def emit(self, document: object) -> None:
+        """Print the JSON document: dataclasses, enums and paths are fine in it."""
+        encoded = msgspec.json.encode(document, enc_hook=str)
+        sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
+        sys.stdout.flush()
+
+    def fail(self, error: ImsError) -> None:
+        self.messages.print(Text("error: ", "bold red") + plain(str(error)), soft_wrap=True)
+        if self.as_json:
+            self.emit({"error": error.message, "hint": error.hint})
+
+    def note(self, message: str) -> None:
+        if message != self._last_note:  # each case may meet the same lack
+            self._last_note = message
+            self.messages.print(plain(message, "dim"), soft_wrap=True)
+
+    def confirm(self, question: str) -> bool:
+        if self._yes or not (sys.stdin and sys.stdin.isatty() and self.messages.is_terminal):
+            return self._yes
+        with self._lock:
+            self._stop_bars()
+            try:
+                answer = Prompt.ask(
+                    plain(f"{question} (a: yes to all)"),
+                    console=self.messages,
+                    choices=["y", "n", "a"],
+                    case_sensitive=False,
+                    default="y",
+                )
+                self._yes = answer == "a"
+                return answer != "n"
+            except EOFError:
+                return False
+            finally:
+                if self._bars.tasks:
+                    self._bars.start()
+
+    @contextmanager
+    def task(
+        self, description: str, total: int | None = None, *, in_bytes: bool = False
+    ) -> Iterator[Task]:
+        if in_bytes and self._bars.disable:
+            self.note(description)  # a log should say why nothing else happens for a while
+        with self._lock:
+            task_id = self._bars.add_task(printable(description), total=total, in_bytes=in_bytes)
+            self._bars.start()
+        try:
+            yield _Bar(self._bars, task_id)
+        finally:
+            with self._lock:
+                self._bars.remove_task(task_id)
+                if not self._bars.tasks:
+                    self._stop_bars()
+
+    def _unpadded(self, table: RenderableType) -> Segments:
+        """Rich fills each row up with spaces, which wrap when a log is read in a narrow window."""
+        segments = []
+        for line in self.results.render_lines(table, pad=False):
+            while line and not line[-1].text.strip():
+                line.pop()
+            last = [Segment(each.text.rstrip(), each.style) for each in line[-1:]]
+            segments += [*line[:-1], *last, Segment.line()]
+        return Segments(segments)
+
+    def _stop_bars(self) -> None:
+        if not self._bars.disable:
+            self._bars.stop()

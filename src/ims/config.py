@@ -1,0 +1,181 @@
+"""Settings: flags first, then `IMS_*` variables, then `ims.toml`."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import platformdirs
+
+from ims.errors import UsageError
+
+SETTINGS_FILE = "ims.toml"
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Version = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)*$")]
+
+_COMPILERS = ("gcc", "clang", "rustc", "swiftc")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomCompiler:
+    """A compiler in a git repository, described under `[compilers.NAME]`."""
+
+    like: str
+    repo: str
+    build: str
+    executable: str
+    image: str | None = None
+    ignore: tuple[str, ...] = ()
+    incremental: bool = False  # off, since a Makefile that misses a dependency would mislead
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    cache_dir: Path = field(default_factory=lambda: platformdirs.user_cache_path("ims"))
+    workspace: Path = Path("ims-findings")
+    jobs: Count = field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    scheduler: str | None = None  # the address of a dask.distributed cluster
+
+    threshold: Annotated[float, msgspec.Meta(ge=0)] = 10.0  # percent
+    min_bytes: Count = 4
+    compile_timeout: Positive = 60.0  # seconds
+    sandbox: str = "auto"  # auto, bubblewrap, container or none
+
+    conda_channel: str = "conda-forge"
+    libstdcxx: Version = "12.4"  # the GCC release whose C++ headers clang uses
+    toolchain_budget_gb: Positive = 15.0
+    mirrors: dict[str, str] = field(default_factory=dict)  # download service -> base URL
+    images: dict[str, str] = field(default_factory=dict)  # toolchain -> container image
+
+    model: str | None = None
+    base_url: str | None = None
+
+    builder: str = "docker"
+    build_timeout: Positive = 6 * 3600.0  # seconds
+    build_cache_gb: Positive = 20.0
+    build_memory_gb: Positive | None = None  # for a container; by default most of the machine
+    repos: dict[str, str] = field(default_factory=dict)  # compiler -> mirror or local clone
+    compilers: dict[str, CustomCompiler] = field(default_factory=dict)
+
+
+def load_settings(**flags: object) -> Settings:
+    """Read the settings; `flags` that are not None win, and add to a table."""
+    values = _read_file(Path(SETTINGS_FILE))
+    for setting in fields(Settings):
+        if text := os.environ.get(f"IMS_{setting.name.upper()}"):
+            values[setting.name] = _with_variable(setting, values.get(setting.name), text)
+    for name, value in flags.items():
+        if isinstance(value, dict) and isinstance(values.get(name), dict):
+            values[name] |= value
+        elif value is not None:
+            values[name] = value
+    try:
+        return msgspec.convert(values, Settings, strict=False, dec_hook=_absolute_path)
+    except msgspec.ValidationError as error:
+        quotes = ", where text needs quotes" * str(error).startswith("Expected `str")
+        raise UsageError(
+            f"a setting has the wrong value: {str(error).replace('$.', '')}.",
+            f"Correct its flag, its IMS_* variable or its line in {SETTINGS_FILE}{quotes}.",
+        ) from error
+
+
+def only_the_file_sets(name: str) -> bool:
+    return not os.environ.get(f"IMS_{name.upper()}") and name in _read_file(Path(SETTINGS_FILE))
+
+
+def table_of_the_file(name: str) -> dict[str, Any]:
+    return dict(_read_file(Path(SETTINGS_FILE)).get(name, {}))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A hint for a misspelt `word`."""
+    choices = sorted(known)
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def _with_variable(setting: Field[Any], from_file: object, text: str) -> object:
+    """A variable replaces a plain value, and adds `KEY=VALUE,KEY=VALUE` to a table."""
+    if setting.default_factory is not dict:
+        return text
+    pairs = [entry.strip().partition("=") for entry in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise UsageError(f"cannot read IMS_{setting.name.upper()}.", "Write KEY=VALUE,KEY=VALUE.")
+    table = from_file if isinstance(from_file, dict) else {}
+    return table | {key: value for key, _, value in pairs}
+
+
+def _absolute_path(_: type, value: Any) -> Path:
+    if value == "":
+        raise ValueError("Expected a path, got nothing")
+    return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111  Path's raises for ~nobody
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        is_wide = path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = path.read_text(encoding="utf-16" if is_wide else "utf-8-sig", errors="replace")
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}.", "Check the file.") from error
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"cannot read {path}: {error}.", _syntax_hint(text, error)) from error
+    _reject_unknown_keys(values, Settings, str(path))
+    _reject_misplaced_settings(values, path)
+    _reject_unknown_repos(values, path)
+    if "scheduler" in values:
+        raise UsageError(
+            f"{path} may not set scheduler, since a cluster can run code on this machine.",
+            "Pass --scheduler, or set IMS_SCHEDULER.",
+        )
+    compilers = values.get("compilers")
+    for name, table in compilers.items() if isinstance(compilers, dict) else ():
+        if isinstance(table, dict):
+            _reject_unknown_keys(table, CustomCompiler, f"[compilers.{name}] of {path}")
+    return values
+
+
+def _syntax_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    # `ascii` shows the no-break spaces and curly quotes that come with pasting.
+    return f'Correct the line {line[:80]!a}. A setting is written like: builder = "host"'
+
+
+def _reject_misplaced_settings(values: Mapping[str, Any], path: Path) -> None:
+    """In TOML, a line that is added to the end of the file belongs to the last table."""
+    tables = {name: table for name, table in values.items() if isinstance(table, dict)}
+    if isinstance(compilers := tables.pop("compilers", None), dict):
+        tables |= {f"compilers.{name}": t for name, t in compilers.items() if isinstance(t, dict)}
+    for name, table in tables.items():
+        for key in table.keys() & {setting.name for setting in fields(Settings)}:
+            raise UsageError(
+                f"the setting {key} is inside [{name}] in {path}.", "Move it above the first table."
+            )
+
+
+def _reject_unknown_repos(values: Mapping[str, Any], path: Path) -> None:
+    repos, described = values.get("repos", {}), values.get("compilers", {})
+    if isinstance(repos, dict) and isinstance(described, dict):
+        known = (*_COMPILERS, *described)
+        for name in {key.partition("/")[0] for key in repos}.difference(known):
+            message = f"unknown compiler {name} in [repos] of {path}."
+            raise UsageError(message, suggestion(name, known))
+
+
+def _reject_unknown_keys(table: Mapping[str, Any], shape: type, where: str) -> None:
+    known = [setting.name for setting in fields(shape)]
+    for key in table:
+        if key not in known:
+            raise UsageError(f"unknown setting {key} in {where}.", suggestion(key, known))

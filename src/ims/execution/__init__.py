@@ -1,0 +1,1 @@
+"""Processes, the sandbox, containers and the worker pool."""

@@ -1,0 +1,36 @@
+"""The services that compilers are fetched from, and how they fail."""
+
+from ims.config import Settings, suggestion
+from ims.errors import UnavailableError, UsageError
+
+# The keys of the setting `mirrors`, and what each replaces.
+SERVICES = {
+    "rust": "https://static.rust-lang.org",
+    "rust-ci": "https://ci-artifacts.rust-lang.org",
+    "swift": "https://download.swift.org",
+    "swift-api": "https://www.swift.org/api/v1",
+    "trunk": "https://s3.amazonaws.com/compiler-explorer/opt",
+    "explorer": "https://godbolt.org",
+}
+OFF = "off"
+
+
+class OfflineError(UnavailableError):
+    """A service does not answer, so its other files are not worth trying either."""
+
+
+class NotFoundError(UnavailableError):
+    """A service has no such file."""
+
+
+def base_url(settings: Settings, service: str) -> str:
+    """The address of `service` or its mirror, without a last slash."""
+    mirrors = settings.mirrors
+    for key in mirrors.keys() - {*SERVICES, "others"}:
+        raise UsageError(f"unknown service {key} in [mirrors].", suggestion(key, SERVICES))
+    url = mirrors.get(service) or (OFF if mirrors.get("others") == OFF else SERVICES[service])
+    if url == OFF:
+        raise OfflineError(
+            f"the service {service} is turned off.", "Change the setting mirrors to use it."
+        )
+    return url.rstrip("/")

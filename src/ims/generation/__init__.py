@@ -1,0 +1,1 @@
+"""Programs written step by step by a language model."""

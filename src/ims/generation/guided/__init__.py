@@ -1,0 +1,1 @@
+"""The guided strategy: many programs from each reply, judged in batches."""

@@ -1,0 +1,145 @@
+"""Runs C programs in the sandbox, to learn conditions that never hold in them.
+
+The inputs are only a sample, so code behind such a condition must still be validated as dead.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from ims.execution.sandbox import Job, Limits
+from ims.execution.scratch import scratch_folder
+from ims.generation.instructions import Edit
+from ims.generation.places import Outline
+from ims.oracles.validation.harness import NotBuiltError, compile_in
+from ims.oracles.validation.sandboxes import find_sandbox
+from ims.syntax.trees import function_name, text_of
+from ims.toolchains.batches import with_tag
+from ims.toolchains.shares import tag
+from ims.toolchains.toolchain import Toolchain
+from ims.toolchains.workbench import Workbench
+from ims.values import Language, Source
+
+_WIDEST_BOUND = 1 << 16
+_LEAST_SIGHTINGS = 8  # of a bound; one that is seldom reached is seldom the true one
+_BITS = (1, 2, 4)
+_LIMITS = Limits(cpu_seconds=5)
+_SEEN = re.compile(r"^saw (\d+)((?: -?\d+){6})$", re.M)
+
+
+@dataclass(frozen=True)
+class Guard:
+    place: int  # among the program's places for a statement
+    condition: str
+
+
+@dataclass(frozen=True)
+class _Probe:
+    program: int
+    place: int
+    variable: str
+
+
+@dataclass(frozen=True)
+class _Seen:
+    least: int
+    most: int
+    at_least: int  # how often
+    at_most: int
+    ones: int  # the bits that were ever set
+    zeros: int
+
+
+def can_observe(language: Language, toolchain: Toolchain) -> bool:
+    return language is Language.C and not (toolchain.target or toolchain.remote)
+
+
+def false_guards(
+    bench: Workbench, toolchain: Toolchain, sources: Sequence[Source]
+) -> list[list[Guard]]:
+    """For each source. One that hangs or crashes has none."""
+    probes: list[_Probe] = []
+    programs = [_probed(source, number, probes) for number, source in enumerate(sources)]
+    callers = ", ".join(f"ims_call{tag(number)}" for number in range(len(sources)))
+    parts = (
+        f"enum {{ IMS_PROBES = {len(probes) + 1}, IMS_PROGRAMS = {len(sources)} }};",
+        files("ims.generation").joinpath("data", "observer.c").read_text(encoding="utf-8"),
+        *programs,
+        f"void (*const ims_programs[])(void) = {{{callers}}};",
+    )
+    output = _output_of(bench, toolchain, "\n".join(parts))
+    ended = set(map(int, re.findall(r"^ended (\d+)$", output, re.M)))
+    seen = {int(number): _Seen(*map(int, row.split())) for number, row in _SEEN.findall(output)}
+    guards: list[list[Guard]] = [[] for _ in sources]
+    for number, probe in enumerate(probes):
+        if probe.program in ended and number in seen:
+            conditions = _never_true(probe.variable, seen[number])
+            guards[probe.program] += (Guard(probe.place, each) for each in conditions)
+    return guards
+
+
+def _probed(source: Source, number: int, probes: list[_Probe]) -> str:
+    """With a probe for each variable at each place after it is written, and with a caller."""
+    outline, text, done = Outline(source), "", 0
+    written = {
+        text_of(node): node.end_byte
+        for role in ("written", "local")
+        for node in reversed(outline.nodes(role))
+    }
+    places = sorted(enumerate(outline.places(Edit.STATEMENT)), key=lambda p: len(p[1].before))
+    for at, place in places:
+        offset = len(place.before.rstrip())
+        text, done = text + source.text[done:offset], offset
+        for name in place.variables.readable:
+            if written.get(name, offset) < offset:
+                text += f" ims_see({len(probes)}, {name});"
+                probes.append(_Probe(number, at, name))
+    text += f"{source.text[done:]}\nstatic void ims_call(void) {{ {_call(outline, source)} }}\n"
+    return with_tag(Source(text, source.language), number)
+
+
+def _call(outline: Outline, source: Source) -> str:
+    """Of the last function, with every argument and global made up."""
+    function = outline.nodes("function")[-1]
+    declared = re.search(r"\((.*?)\)", text_of(function), re.S)
+    parameters = [each for each in (declared[1] if declared else "").split(",") if each.strip()]
+    arguments = (
+        "ims_memory()" if re.search(r"[*\[]", each) else "ims_value()"
+        for each in parameters
+        if each.strip() != "void"
+    )
+    variables = outline.variables_at(len(source.text.encode())).writable
+    settings = "".join(f"{name} = ims_value(); " for name in variables)
+    return f"{settings}{function_name(function)}({', '.join(arguments)});"
+
+
+def _output_of(bench: Workbench, toolchain: Toolchain, text: str) -> str:
+    sandbox = find_sandbox(
+        bench.settings.sandbox, lambda: bench.catalog.installed_tool("bubblewrap")
+    )
+    if isinstance(sandbox, str):
+        return ""
+    with scratch_folder() as folder:
+        (folder / "observer.c").write_text(text, encoding="utf-8")
+        command = [*toolchain.command, *toolchain.link_flags, "-std=gnu17", "-w", "-fwrapv"]
+        # A call to a function that nobody defines then only crashes its own program.
+        command += ["-fno-pie", "-no-pie", "-Wl,--unresolved-symbols=ignore-all"]
+        try:
+            compile_in(folder, [*command, "observer.c", "-o", "observer"])
+            return sandbox.run(Job(command=["./observer"], folder=folder, limits=_LIMITS)).stdout
+        except (NotBuiltError, OSError):
+            return ""
+
+
+def _never_true(name: str, seen: _Seen) -> Iterator[str]:
+    if seen.least == seen.most:  # every compiler knows a constant
+        return
+    for sign, bound, sightings in ("<", seen.least, seen.at_least), (">", seen.most, seen.at_most):
+        if abs(bound) < _WIDEST_BOUND and sightings >= _LEAST_SIGHTINGS:
+            yield f"{name} {sign} {bound}"
+    for bit in _BITS:
+        if not seen.ones & bit:
+            yield f"{name} & {bit}"
+        elif not seen.zeros & bit:
+            yield f"!({name} & {bit})"

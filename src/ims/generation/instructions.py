@@ -1,0 +1,99 @@
+"""The instructions that a model is given: the paper's 15, or a user's list."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from pathlib import Path
+from string import Template
+from typing import Annotated, Any
+
+import msgspec
+
+from ims.config import suggestion
+from ims.errors import UsageError
+from ims.generation.phrasebook import data_file
+from ims.values import Language
+
+PLACEHOLDERS = ("var", "local", "new", "small", "number")
+_SIZE_LIMIT = 1 << 20
+_FORMAT_HINT = "Give one instruction a line, or [[instruction]] tables in a .toml file."
+
+
+class Edit(StrEnum):
+    STATEMENT = "statement"
+    CONDITION = "condition"
+    PARAMETER = "parameter"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instruction:
+    """The head of data/instructions.toml explains the fields."""
+
+    text: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    dead: bool = False
+    edit: Edit = Edit.STATEMENT
+    weight: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 1.0
+    lead_ins: dict[Language, tuple[str, ...]] = field(default_factory=dict)
+
+    def lead_ins_for(self, language: Language) -> tuple[str, ...]:
+        inherited = self.lead_ins.get(Language.C, ()) if language is Language.CPP else ()
+        return inherited + self.lead_ins.get(language, ()) or ("",)
+
+
+def load_instructions(path: Path | None = None) -> tuple[Instruction, ...]:
+    if path is None:
+        return _from_toml(data_file("instructions"), "the built-in instructions")
+    text = _read(path)
+    if path.suffix == ".toml" or "[[instruction" in text:
+        instructions = _from_toml(text, str(path))
+    else:
+        instructions = tuple(
+            Instruction(text=line, dead=bool(re.search(r"\bdead\b", line, re.IGNORECASE)))
+            for line in map(str.strip, text.splitlines())
+            if line and not line.startswith("#")
+        )
+    if not instructions:
+        raise UsageError(f"{path} holds no instructions.", _FORMAT_HINT)
+    return instructions
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_SIZE_LIMIT + 1)
+    except OSError as error:
+        raise UsageError(
+            f"cannot read {path}: {error.strerror}.", "Check the path given to --instructions."
+        ) from error
+    if len(data) > _SIZE_LIMIT or b"\0" in data:
+        raise UsageError(f"{path} is not a UTF-8 text file of at most 1 MiB.", _FORMAT_HINT)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
+
+
+def _from_toml(text: str, where: str) -> tuple[Instruction, ...]:
+    try:
+        document = tomllib.loads(text)
+        _require_known(document, ["instruction"], "key", where)
+        tables = msgspec.convert(document.get("instruction", []), list[dict[str, Any]])
+        for table in tables:
+            _require_known(table, [key.name for key in fields(Instruction)], "key", where)
+            if isinstance(lead_ins := table.get("lead_ins"), dict):
+                _require_known(lead_ins, list(Language), "language", where)
+        instructions = msgspec.convert(tables, tuple[Instruction, ...])
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise UsageError(f"cannot read {where}: {error}.", _FORMAT_HINT) from error
+    for instruction in instructions:
+        for lead_ins in instruction.lead_ins.values():
+            used = Template(" ".join(lead_ins)).get_identifiers()
+            _require_known(dict.fromkeys(used), list(PLACEHOLDERS), "placeholder", where)
+    return instructions
+
+
+def _require_known(table: dict[str, Any], known: list[str], kind: str, where: str) -> None:
+    for key in table:
+        if key not in known:
+            raise UsageError(f"unknown {kind} {key} in {where}.", suggestion(key, known))

@@ -1,0 +1,215 @@
+"""What a campaign may spend, what it has done, and whether it goes on."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeVar
+
+DEFAULT_SECONDS = 300.0
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """The campaign ends at the first limit that it reaches."""
+
+    seconds: float | None = None
+    programs: int | None = None
+    findings: int | None = None
+    tokens: int | None = None
+
+
+class Ending(StrEnum):
+    TIME = "time"
+    PROGRAMS = "programs"
+    FINDINGS = "findings"
+    TOKENS = "tokens"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"
+
+
+class Rejection(StrEnum):
+    """Why a program went no further, in the order of the checks."""
+
+    NO_CODE = "no_code"
+    FORBIDDEN = "forbidden"
+    COMPILE_ERROR = "compile_error"
+    UNCHANGED = "unchanged"
+    MONOTONIC_SIZE = "monotonic_size"
+    UNDEFINED_BEHAVIOUR = "undefined_behaviour"
+    LIVE_CODE = "live_code"
+    MARGINAL = "marginal"
+    PASSED_OVER = "passed_over"
+    VARIANT = "variant"
+
+
+@dataclass(kw_only=True)
+class Found:
+    """A stored finding, by its strongest comparison. `oracle` is "crash" for a crash."""
+
+    id: str
+    file: str
+    oracle: str
+    description: str
+    validation: str | None = None
+    code_bytes: int = 0
+    reference_bytes: int = 0
+    like: str | None = None  # an earlier finding that probably has the same cause
+
+
+@dataclass(kw_only=True)
+class Tally:
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    episodes: int = 0
+    programs: int = 0
+    compilable: int = 0
+    violations: int = 0  # programs with a violation that passed validation
+    by_oracle: Counter[str] = field(default_factory=Counter)
+    rejections: Counter[str] = field(default_factory=Counter)
+    findings: list[Found] = field(default_factory=list)
+    trouble: str = ""  # what is wrong with the model server just now
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.reply_tokens
+
+
+class SpentError(Exception):
+    """There is nothing left for this thread to do."""
+
+
+class Ledger:
+    """Shared by a campaign's threads. Hold `lock` to change `tally`."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = Budget(seconds=DEFAULT_SECONDS) if budget == Budget() else budget
+        self.tally = Tally()
+        self.lock = threading.Condition()
+        self.model = ""
+        self.ending: Ending | None = None
+        self.error: Exception | None = None
+        self.stopped = threading.Event()
+        self._started = time.monotonic()
+        self._ended: float | None = None
+        self._programs_begun = 0
+        self._tokens_held = 0
+
+    @property
+    def elapsed(self) -> float:
+        return (self._ended or time.monotonic()) - self._started
+
+    def start(self, model: str) -> None:
+        """Start the clock, which downloads and loading do not run down."""
+        self.model, self._started = model, time.monotonic()
+
+    def stop(self, ending: Ending, error: Exception | None = None) -> None:
+        """End now, abandoning the replies that are on their way."""
+        with self.lock:
+            if not self.stopped.is_set():
+                self.ending, self.error, self._ended = ending, error, time.monotonic()
+                self.stopped.set()
+                self.lock.notify_all()
+
+    def pause(self, seconds: float) -> None:
+        if self.stopped.wait(seconds):
+            raise SpentError
+
+    def count(self, *, episodes: int = 0, programs: int = 0, compilable: int = 0) -> None:
+        with self.lock:
+            self.tally.episodes += episodes
+            self.tally.programs += programs
+            self.tally.compilable += compilable
+
+    def count_violation(self, oracles: Iterable[str]) -> None:
+        with self.lock:
+            self.tally.violations += 1
+            self.tally.by_oracle.update(oracles)
+
+    def count_finding(self, found: Found) -> None:
+        with self.lock:
+            self.tally.findings.append(found)
+            if len(self.tally.findings) == self.budget.findings:
+                self.stop(Ending.FINDINGS)
+
+    def reject(self, why: Rejection, programs: int = 1) -> None:
+        with self.lock:
+            self.tally.rejections += Counter({why: programs})
+
+    def begin_programs(self, wanted: int) -> int:
+        """How many of them the budget allows, which is at least one."""
+        with self.lock:
+            limit = self.budget.programs
+            granted = wanted if limit is None else min(wanted, limit - self._programs_begun)
+            if not granted:
+                self._run_out(Ending.PROGRAMS)
+            self._programs_begun += granted
+            return granted
+
+    @contextmanager
+    def holding_tokens(self, least: int, most: int) -> Iterator[int]:
+        """Set tokens aside for one request, so that concurrent ones cannot overspend."""
+        with self.lock:
+            while self._tokens_free(most) < most and self._tokens_held:
+                self.lock.wait()
+            self.pause(0)
+            granted = self._tokens_free(most)
+            if granted < least:
+                self._run_out(Ending.TOKENS)
+            self._tokens_held += granted
+        try:
+            yield granted
+        finally:
+            with self.lock:
+                self._tokens_held -= granted
+                self.lock.notify_all()
+
+    def await_or_abandon(self, work: Callable[[], T]) -> T:
+        """The result of `work`, unless the campaign stops first.
+
+        It runs on a daemon thread, because a thread that reads a socket cannot be interrupted.
+        """
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            if not outcome.set_running_or_notify_cancel():
+                return
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return self.outcome_of(outcome)
+
+    def outcome_of(self, outcome: Future[T]) -> T:
+        """Its result, unless the campaign stops first."""
+
+        def wake(_: Future[T]) -> None:
+            with self.lock:
+                self.lock.notify_all()
+
+        outcome.add_done_callback(wake)
+        with self.lock:
+            self.lock.wait_for(lambda: outcome.done() or self.stopped.is_set())
+        if self.stopped.is_set():
+            outcome.cancel()
+            raise SpentError
+        return outcome.result()
+
+    def _tokens_free(self, wanted: int) -> int:
+        if self.budget.tokens is None:
+            return wanted
+        return min(wanted, self.budget.tokens - self.tally.tokens - self._tokens_held)
+
+    def _run_out(self, ending: Ending) -> None:
+        """End this thread only, so that replies already paid for are judged."""
+        self.ending = self.ending or ending
+        raise SpentError

@@ -1,0 +1,185 @@
+"""The two ways in which a model turns a program and an instruction into a mutant."""
+
+import itertools
+import random
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from string import Template
+
+from ims.generation import replies
+from ims.generation.client import NoCompletionsError, Reply, Request
+from ims.generation.instructions import Edit, Instruction
+from ims.generation.lineage import Lineage
+from ims.generation.models import Model
+from ims.generation.phrasebook import prompts
+from ims.generation.places import INDENT, Outline, Place, unused_names
+from ims.values import Source
+
+_MARKER = "<GAP>"
+# The embedded models are slow, and ramble if given room. Others may need it to reason.
+_PIECE_TOKENS = {Edit.STATEMENT: 64, Edit.CONDITION: 20, Edit.PARAMETER: 8}
+_ROOM_TO_CONTINUE = 192
+_ROOM_TO_CHAT = 4096
+_READINGS = 3  # a piece often goes wrong only at its end, and a compile costs less than a reply
+
+
+@dataclass(frozen=True)
+class Mutation:
+    instruction: Instruction
+    readings: list[Source]  # of the reply, fullest first
+
+
+class Rewriter:
+    """The model rewrites the whole program, by chat; instructions are drawn uniformly."""
+
+    def __init__(
+        self, model: Model, instructions: Sequence[Instruction], ask: Callable[[Request], Reply]
+    ) -> None:
+        self.model = model
+        self._instructions = instructions
+        self._ask = ask
+
+    def mutate(self, parent: Lineage, rng: random.Random) -> Mutation:
+        instruction, source = rng.choice(self._instructions), parent.source
+        prompt = _fill(prompts().rewrite, source, instruction)
+        reply = self._chat(prompt, len(source.text) // 2 + 200, rng.getrandbits(31))
+        return Mutation(instruction, _listed(replies.program_in(reply, source)))
+
+    def _chat(self, prompt: str, tokens: int, seed: int) -> str:
+        room = 0 if self.model.embedded else _ROOM_TO_CHAT
+        return self._ask(Request(prompt=prompt, max_tokens=tokens + room, seed=seed)).text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    """Where a piece goes, and how it starts."""
+
+    parent: Source
+    instruction: Instruction
+    place: Place
+    lead_in: str
+
+    def filled(self, piece: str) -> list[Source]:
+        if self.instruction.edit is not Edit.STATEMENT:
+            return _listed(replies.with_phrase(self.parent, self.place, piece))
+        only_one = self.instruction.dead  # what follows a dead statement is live
+        readings = replies.with_statements(self.parent, self.place, piece, only_one=only_one)
+        return list(itertools.islice(readings, _READINGS))
+
+
+class Inserter(Rewriter):
+    """The model writes only the new piece, by continuing a lead-in at a place chosen here."""
+
+    _chat_only = False
+
+    def mutate(
+        self, parent: Lineage, rng: random.Random, favour: Callable[[str], float] = lambda _: 1
+    ) -> Mutation:
+        """`favour` scales the weight of an instruction, given its text."""
+        gap = self._choose_gap(parent.source, parent.baseline or parent.source, favour, rng)
+        if gap is None:
+            return super().mutate(parent, rng)
+        seed, topic = rng.getrandbits(31), rng.choice(prompts().topics)
+        if not self._chat_only:
+            try:
+                return Mutation(gap.instruction, self._complete(gap, topic, seed))
+            except NoCompletionsError:
+                self._chat_only = True
+        return Mutation(gap.instruction, self._fill_by_chat(gap, seed))
+
+    def _choose_gap(
+        self, parent: Source, baseline: Source, favour: Callable[[str], float], rng: random.Random
+    ) -> Gap | None:
+        outline = Outline(parent)
+        places = {edit: outline.places(edit) for edit in Edit}
+        choices = [
+            (instruction, usable)
+            for instruction in self._instructions
+            if (usable := _usable(places[instruction.edit], instruction, baseline))
+        ]
+        if len(places[Edit.STATEMENT]) == 1:  # all is constant, so dead code would just be folded
+            choices = [choice for choice in choices if not choice[0].dead] or choices
+        if not choices:
+            return None
+        weights = [choice.weight * favour(choice.text) for choice, _ in choices]
+        instruction, usable = rng.choices(choices, weights)[0]
+        # Late places reuse more of the server's cached prompt, and shallow ones read better.
+        appeal = [rank**2 / 4**place.depth for rank, place in enumerate(usable, 1)]
+        place = rng.choices(usable, appeal)[0]
+        lead_in = _lead_in(instruction, place, parent, rng)
+        return Gap(parent=parent, instruction=instruction, place=place, lead_in=lead_in)
+
+    def _complete(self, gap: Gap, topic: str, seed: int) -> list[Source]:
+        place, edit = gap.place, gap.instruction.edit
+        # A lead-in says what the instruction says, in fewer tokens.
+        comment = "" if gap.lead_in.strip(", ") else f"// Next: {gap.instruction.text}\n"
+        if edit is Edit.STATEMENT:
+            context = place.before + (comment and comment + place.indent)
+            stop = [f"\n{place.indent}}}\n", f"\n{place.indent.removesuffix(INDENT)}}}"]
+        else:
+            context, stop = comment + place.before, ["{", ";", "\n"]
+        reply = self._ask(
+            Request(
+                prompt=f"// {topic}\n{context}{gap.lead_in}",
+                max_tokens=_PIECE_TOKENS[edit] + (0 if self.model.embedded else _ROOM_TO_CONTINUE),
+                seed=seed,
+                chat=False,
+                stop=tuple(stop),
+            )
+        )
+        text = reply.text[: replies.TEXT_LIMIT]
+        if reply.truncated and edit is Edit.STATEMENT:
+            text = text.rpartition("\n")[0]  # half a line may parse, and mean something else
+        if "```" in text:  # the server wrapped the prompt in a chat
+            self._chat_only = not self.model.embedded
+            return _listed(replies.program_in(text, gap.parent))
+        return gap.filled(gap.lead_in + text) if text.strip() else []
+
+    def _fill_by_chat(self, gap: Gap, seed: int) -> list[Source]:
+        place, edit = gap.place, gap.instruction.edit
+        marked = Source(place.before + _MARKER + place.after, gap.parent.language)
+        lead_in = gap.lead_in.strip(", ")
+        start = lead_in and Template(prompts().insert_start).substitute(lead_in=lead_in)
+        prompt = _fill(prompts().insert, marked, gap.instruction, marker=_MARKER, start=start)
+        reply = self._chat(prompt, 4 * _PIECE_TOKENS[edit], seed)
+        if program := replies.program_in(reply, gap.parent):
+            return [program]  # asked for a piece, many models send everything
+        piece = textwrap.dedent(replies.code_blocks(reply)[0]).strip().strip("`")
+        if edit is Edit.STATEMENT:
+            return gap.filled(piece.replace("\n", f"\n{place.indent}"))
+        return gap.filled((", " if edit is Edit.PARAMETER else " ") + piece.lstrip(", "))
+
+
+def _listed(program: Source | None) -> list[Source]:
+    return [program] if program else []
+
+
+def _fill(template: str, source: Source, instruction: Instruction, **more: str) -> str:
+    return Template(template).substitute(
+        language=source.language.display_name,
+        fence=source.language.value,
+        program=source.text,
+        instruction=instruction.text.rstrip("."),
+        **more,
+    )
+
+
+def _usable(places: list[Place], instruction: Instruction, baseline: Source) -> list[Place]:
+    if instruction.edit is Edit.CONDITION:
+        live_lines = set(baseline.text.splitlines())
+        return [place for place in places if (place.line not in live_lines) == instruction.dead]
+    return places
+
+
+def _lead_in(instruction: Instruction, place: Place, parent: Source, rng: random.Random) -> str:
+    template = Template(rng.choice(instruction.lead_ins_for(parent.language)))
+    variables = place.variables.readable or ("0",)
+    text = template.safe_substitute(
+        var=rng.choice(variables),
+        local=rng.choice(place.variables.writable or variables),
+        new=next(unused_names(parent.text)),
+        small=rng.randint(2, 9),
+        number=int(2 ** rng.uniform(3, 10)),
+    )
+    return ", " * (instruction.edit is Edit.PARAMETER) + text.replace("\n", f"\n{place.indent}")

@@ -1,0 +1,1 @@
+"""Comparisons, the violation rule and validation."""

@@ -1,0 +1,197 @@
+"""Which comparisons to make, given what the user asked for and what is installed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ims.errors import UnavailableError, UsageError
+from ims.oracles.comparison import Comparison
+from ims.toolchains.dialects import DIALECTS, compilers_for
+from ims.toolchains.toolchain import Compilation, Toolchain
+from ims.toolchains.workbench import Workbench
+from ims.values import Language, Oracle, Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options that commands share. What is left empty gets its default."""
+
+    oracles: tuple[Oracle, ...] = ()
+    compilers: tuple[str, ...] = ()
+    against: str | None = None
+    level: str | None = None
+    flags: tuple[str, ...] = ()
+    target: str = ""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """A comparison that only lacks its program."""
+
+    oracle: Oracle
+    toolchain: Toolchain
+    level: str
+    against: Toolchain | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    pairings: tuple[Pairing, ...]
+    flags: tuple[str, ...] = ()
+
+    @property
+    def oracles(self) -> set[Oracle]:
+        return {each.oracle for each in self.pairings}
+
+    def yardstick(self, source: Source) -> Compilation:
+        """The compilation that says whether a program compiles, and whether it shrank."""
+        first = self.pairings[0]
+        return Compilation(
+            source=source, toolchain=first.toolchain, level=first.level, flags=self.flags
+        )
+
+    def comparisons(self, source: Source, baseline: Source | None = None) -> list[Comparison]:
+        return [
+            Comparison(
+                oracle=each.oracle,
+                suspect=Compilation(
+                    source=source, toolchain=each.toolchain, level=each.level, flags=self.flags
+                ),
+                baseline=baseline if each.oracle is Oracle.DEAD else None,
+                against=each.against,
+            )
+            for each in self.pairings
+            if baseline or each.oracle is not Oracle.DEAD
+        ]
+
+
+def make_plan(bench: Workbench, language: Language, request: Request) -> Plan:
+    """Offer to install what an oracle lacks; leave it out with a note unless it was named."""
+    planner = _Planner(bench, language, request)
+    pairings: list[Pairing] = []
+    for toolchain in planner.suspects():
+        for oracle in request.oracles or Oracle:
+            try:
+                pairings += planner.pairings(oracle, toolchain)
+            except UnavailableError as error:
+                if request.oracles:
+                    raise
+                bench.progress.note(f"No {oracle} oracle for {toolchain.label}: {error}")
+    if not pairings:
+        raise UsageError(
+            f"the {' and '.join(request.oracles)} oracle has nothing to compare here.",
+            "version needs --against to be another release of the same compiler; "
+            "cross needs a second compiler for the language.",
+        )
+    share = bench.catalog.with_shared_headers
+    pairings = [
+        replace(each, toolchain=share(each.toolchain), against=each.against and share(each.against))
+        for each in pairings
+    ]
+    return Plan(tuple(dict.fromkeys(pairings)), request.flags)
+
+
+def level_for(
+    bench: Workbench, asked: str | None, toolchain: Toolchain, against: Toolchain | None = None
+) -> str:
+    """The level of a comparison. Two different compilers get the same one."""
+    dialect = DIALECTS[toolchain.dialect]
+    if asked:
+        return dialect.level_named(asked)
+    if against is None or against.dialect == toolchain.dialect:
+        return dialect.size_level
+    both_have_oz = all(bench.measurer.has_level(each, "Oz") for each in (toolchain, against))
+    return "Oz" if both_have_oz else "Os"
+
+
+def require_language(toolchain: Toolchain, language: Language) -> Toolchain:
+    if language not in DIALECTS[toolchain.dialect].pinned:
+        raise UsageError(
+            f"{toolchain.label} does not compile {language.display_name}.",
+            f"Use {' or '.join(compilers_for(language))}.",
+        )
+    return toolchain
+
+
+class _Planner:
+    def __init__(self, bench: Workbench, language: Language, request: Request) -> None:
+        self._bench = bench
+        self._language = language
+        self._request = request
+        self._refusals: dict[str, UnavailableError] = {}  # so that nothing is asked twice
+        self._against = self._resolve(request.against) if request.against else None
+
+    def suspects(self) -> list[Toolchain]:
+        if self._request.compilers:
+            return [self._resolve(name) for name in self._request.compilers]
+        toolchains = []
+        for name in compilers_for(self._language):
+            try:
+                toolchains.append(self._resolve(name))
+            except UnavailableError:
+                continue
+        if not toolchains:
+            none_known = UsageError(f"no compiler is known for {self._language.display_name}.")
+            raise next(iter(self._refusals.values()), none_known)
+        return toolchains
+
+    def pairings(self, oracle: Oracle, toolchain: Toolchain) -> Iterator[Pairing]:
+        if oracle.uses_one_toolchain:
+            yield self._pairing(oracle, toolchain)
+        elif self._against:
+            same_compiler = self._against.compiler == toolchain.compiler
+            if same_compiler == (oracle is Oracle.VERSION) and self._against != toolchain:
+                yield self._pairing(oracle, toolchain, self._against)
+        elif oracle is Oracle.VERSION:
+            yield self._pairing(oracle, toolchain, self._previous_release(toolchain))
+        else:
+            for other in self._other_compilers(toolchain):
+                yield self._pairing(oracle, toolchain, other)
+                yield self._pairing(oracle, other, toolchain)
+
+    def _pairing(
+        self, oracle: Oracle, toolchain: Toolchain, against: Toolchain | None = None
+    ) -> Pairing:
+        level = level_for(self._bench, self._request.level, toolchain, against)
+        return Pairing(oracle, toolchain, level, against)
+
+    def _other_compilers(self, toolchain: Toolchain) -> list[Toolchain]:
+        named = [self._resolve(name) for name in self._request.compilers]
+        return [
+            next((each for each in named if each.dialect == name), None) or self._resolve(name)
+            for name in compilers_for(self._language)
+            if name != toolchain.dialect
+        ]
+
+    def _previous_release(self, toolchain: Toolchain) -> Toolchain:
+        """The previous major release, or where that may not be had, the nearest installed."""
+        catalog, length = self._bench.catalog, DIALECTS[toolchain.dialect].series_length
+        series = toolchain.numbers[:length]
+
+        def is_older(numbers: tuple[int, ...]) -> bool:
+            # A commit has no numbers, and follows every release.
+            return bool(numbers) and (not series or numbers[:length] < series)
+
+        installed = catalog.installed(toolchain.compiler, self._request.target)
+        older = [each for each in installed if is_older(each.numbers)]
+        if older and series and older[-1].numbers[:length] == (*series[:-1], series[-1] - 1):
+            return older[-1]
+        try:
+            available = catalog.available(toolchain.compiler, self._request.target)
+            releases = [each for each in available if is_older(each.numbers)]
+            if not releases:
+                raise UnavailableError("no older release is known.", "Name one with --against.")
+            previous = ".".join(map(str, releases[-1].numbers[:length]))
+            return self._resolve(f"{toolchain.compiler}@{previous}")
+        except UnavailableError:
+            if older:
+                return older[-1]
+            raise
+
+    def _resolve(self, name: str) -> Toolchain:
+        if name not in self._refusals:
+            try:
+                toolchain = self._bench.catalog.resolve(name, self._language, self._request.target)
+                return require_language(toolchain, self._language)
+            except UnavailableError as error:
+                self._refusals[name] = error
+        raise self._refusals[name]

@@ -1,0 +1,164 @@
+/* The platform for other machines, under qemu-user: Linux system calls and no C library, since
+   bare-metal compilers may have none. The versions under test are linked in. */
+#include "driver.h"
+
+#ifdef __arm__
+enum { READ = 3, WRITE = 4, GETRUSAGE = 77, SETITIMER = 104, CLONE = 120, MPROTECT = 125,
+       SIGACTION = 174, SIGALTSTACK = 186, MMAP = 192, EXIT = 248, WAITID = 280, OPENAT = 322 };
+#else
+enum { OPENAT = 56, READ = 63, WRITE = 64, EXIT = 94, WAITID = 95, SETITIMER = 103,
+       SIGALTSTACK = 132, SIGACTION = 134, GETRUSAGE = 165, CLONE = 220, MMAP = 222, MPROTECT = 226 };
+#endif
+enum { SIGILL = 4, SIGTRAP = 5, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGCHLD = 17, SIGPROF = 27 };
+enum { READ_WRITE = 3, SHARED_MEMORY = 0x21, RESERVED_MEMORY = 0x4022 };
+enum { CURRENT_FOLDER = -100, CHILDREN = -1, EXITED = 4, PROFILING_TIMER = 2 };
+enum { WITH_INFO = 4, ON_OWN_STACK = 0x08000000, NOT_DEFERRED = 0x40000000 };
+
+static long system_call(long number, long a, long b, long c, long d, long e) {
+#if defined __arm__
+  register long r0 __asm__("r0") = a, r1 __asm__("r1") = b, r2 __asm__("r2") = c,
+                r3 __asm__("r3") = d, r4 __asm__("r4") = e, r5 __asm__("r5") = 0,
+                r6 __asm__("r6") = number;
+  /* r7 may be the frame pointer. */
+  __asm__ volatile("push {r7}; mov r7, r6; svc 0; pop {r7}"
+                   : "+r"(r0) : "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5), "r"(r6) : "memory");
+#elif defined __aarch64__
+  register long r0 __asm__("x0") = a, r1 __asm__("x1") = b, r2 __asm__("x2") = c,
+                r3 __asm__("x3") = d, r4 __asm__("x4") = e, r5 __asm__("x5") = 0,
+                r6 __asm__("x8") = number;
+  __asm__ volatile("svc 0"
+                   : "+r"(r0) : "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5), "r"(r6) : "memory");
+#elif defined __riscv
+  register long r0 __asm__("a0") = a, r1 __asm__("a1") = b, r2 __asm__("a2") = c,
+                r3 __asm__("a3") = d, r4 __asm__("a4") = e, r5 __asm__("a5") = 0,
+                r6 __asm__("a7") = number;
+  __asm__ volatile("ecall"
+                   : "+r"(r0) : "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5), "r"(r6) : "memory");
+#endif
+  return r0;
+}
+#define SYSTEM(number, a, b, c, d) system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), 0)
+
+/* As much of the C library as small programs and the compiler itself call. */
+void *memmove(void *to, const void *from, ims_size size) {
+  for (ims_size i = 0; i < size; i++) {
+    ims_size at = to < from ? i : size - 1 - i;
+    ((char *)to)[at] = ((const char *)from)[at];
+  }
+  return to;
+}
+void *memcpy(void *, const void *, ims_size) __attribute__((alias("memmove")));
+
+void *memset(void *to, int byte, ims_size size) {
+  ims_size i = 0;
+  if (!byte && (ims_size)to % sizeof(long) == 0)
+    for (; i + sizeof(long) <= size; i += sizeof(long)) *(long *)((char *)to + i) = 0;
+  for (; i < size; i++) ((char *)to)[i] = byte;
+  return to;
+}
+
+int memcmp(const void *left, const void *right, ims_size size) {
+  for (const unsigned char *a = left, *b = right; size--; a++, b++)
+    if (*a != *b) return *a - *b;
+  return 0;
+}
+
+ims_size strlen(const char *text) {
+  ims_size length = 0;
+  while (text[length]) length++;
+  return length;
+}
+
+int strcmp(const char *a, const char *b) { return memcmp(a, b, strlen(a) + 1); }
+int abs(int value) { return value < 0 ? -value : value; }
+void abort(void) { end_call(STOPPED, ""); }
+int raise(int signal) { end_call(LEFT_OUT, "division by zero"); } /* only libgcc calls it */
+
+int puts(const char *text) {
+  while (*text) ims_observe(*text++);
+  return 0;
+}
+int putchar(int character) { return ims_observe(character), character; }
+int printf(const char *format, ...) { return puts(format); }
+
+void os_print(const char *text) { SYSTEM(WRITE, 1, text, strlen(text), 0); }
+
+void os_exit(void) {
+  for (;;) SYSTEM(EXIT, 0, 0, 0, 0);
+}
+
+static long checked(long outcome) {
+  if ((unsigned long)outcome < -4096ul) return outcome;
+  os_print("failed\tthe emulator refused a system call\n");
+  os_exit();
+}
+
+void *os_reserve(ims_size bytes) {
+  return (void *)checked(system_call(MMAP, 0, bytes, 0, RESERVED_MEMORY, -1));
+}
+
+void *os_share(ims_size bytes) {
+  return (void *)checked(system_call(MMAP, 0, bytes, READ_WRITE, SHARED_MEMORY, -1));
+}
+
+void os_protect(void *at, ims_size bytes, int accessible) {
+  if (bytes) SYSTEM(MPROTECT, at, bytes, accessible ? READ_WRITE : 0, 0);
+}
+
+ims_size os_page_size(void) { return 4096; }
+void os_observe_output(void) {}
+void os_initialized(const volatile void *at, ims_size size) {}
+void os_initialize_run(const volatile void *at) {}
+void os_require_initialized(const volatile void *at, ims_size size) {}
+
+unsigned os_workers_ms(void) {
+  long usage[18];
+  SYSTEM(GETRUSAGE, CHILDREN, usage, 0, 0);
+  return (usage[0] + usage[2]) * 1000 + (usage[1] + usage[3]) / 1000;
+}
+
+static void *before_work[5];
+
+void os_try(void (*work)(void)) {
+  if (!__builtin_setjmp(before_work)) work();
+}
+
+void os_abandon(void) { __builtin_longjmp(before_work, 1); }
+
+struct signal_info { int number, error, code; void *address; };
+
+static void on_signal(int number, struct signal_info *info) {
+  if (number == SIGPROF) tick();
+  else if (number == SIGSEGV || number == SIGBUS) memory_fault((ims_size)info->address, 1u << 31);
+  else end_call(number == SIGFPE ? LEFT_OUT : STOPPED, "");
+}
+
+int os_start_worker(void) {
+  if (checked(SYSTEM(CLONE, SIGCHLD, 0, 0, 0))) {
+    long info[32];
+    SYSTEM(WAITID, 0, 0, info, EXITED);
+    return 0;
+  }
+  static long stack[1 << 14];
+  static const int numbers[] = {SIGPROF, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+  long own_stack[] = {(long)stack, 0, sizeof stack};
+  long action[5] = {(long)on_signal, WITH_INFO | ON_OWN_STACK | NOT_DEFERRED};
+  long period[] = {0, TICK_MS * 1000, 0, TICK_MS * 1000};
+  SYSTEM(SIGALTSTACK, own_stack, 0, 0, 0);
+  for (unsigned i = 0; i < LENGTH(numbers); i++) SYSTEM(SIGACTION, numbers[i], action, 0, 8);
+  SYSTEM(SETITIMER, PROFILING_TIMER, period, 0, 0);
+  return 1;
+}
+
+#define VERSION(name) __attribute__((weak)) int name(int, int, ims_u64, ims_u64);
+VERSION(ims_checked0) VERSION(ims_checked1) VERSION(ims_fast0) VERSION(ims_fast1)
+
+void _start(void) {
+  static ims_u64 words[2048];
+  static const module modules[MODULES] = {ims_checked0, ims_checked1, ims_fast0, ims_fast1};
+  SYSTEM(READ, checked(SYSTEM(OPENAT, CURRENT_FOLDER, PLAN_FILE, 0, 0)), words, sizeof words, 0);
+  plan = (const struct plan *)words;
+  reserve_buffers();
+  supervise(modules);
+  os_exit();
+}

@@ -1,0 +1,1 @@
+"""Whole projects across releases, from their compile_commands.json."""

@@ -1,0 +1,62 @@
+"""What an option that undoes one file's growth saves over the whole project."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ims.findings.finding import Finding
+from ims.findings.workspace import Workspace
+from ims.projects.compiling import unit_sizes
+from ims.projects.totals import Totals
+from ims.screening.fingerprints.store import fingerprinted
+from ims.toolchains.toolchain import Toolchain
+from ims.toolchains.workbench import Workbench
+from ims.values import Size
+
+_OPTIONS_A_FINDING = 2  # each costs a build of the project
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workaround:
+    flags: tuple[str, ...]
+    found_in: tuple[str, ...]  # the ids of the findings whose growth it undoes
+    saved_bytes: int  # negative where it costs other files more than it saves
+    smaller_files: int
+    larger_files: int
+
+
+def try_workarounds(
+    bench: Workbench,
+    workspace: Workspace,
+    findings: Sequence[Finding],
+    totals: Totals,
+    release: Toolchain,
+) -> list[Workaround]:
+    """The one that saves most on `release` first."""
+    cured: dict[tuple[str, ...], list[str]] = {}
+    for finding in fingerprinted(bench, workspace, findings):
+        for stored in finding.comparisons:
+            if stored.fingerprint and stored.compiler == release.compiler:
+                for cure in stored.fingerprint.cures[:_OPTIONS_A_FINDING]:
+                    cured.setdefault(cure.flags, []).append(finding.id)
+    workarounds = []
+    for flags, ids in cured.items():
+        jobs = [(replace(unit, flags=(*unit.flags, *flags)), release) for unit in totals.sizes]
+        sizes = unit_sizes(bench, jobs, f"Trying {' '.join(flags)}")
+        savings = [
+            without[release].total_bytes - size.total_bytes
+            for without, size in zip(totals.sizes.values(), sizes, strict=True)
+            if isinstance(size, Size)
+        ]
+        if len(savings) < len(jobs):
+            bench.progress.note(f"{release.label} fails on some files with {' '.join(flags)}.")
+            continue
+        workarounds.append(
+            Workaround(
+                flags=flags,
+                found_in=tuple(dict.fromkeys(ids)),
+                saved_bytes=sum(savings),
+                smaller_files=sum(each > 0 for each in savings),
+                larger_files=sum(each < 0 for each in savings),
+            )
+        )
+    return sorted(workarounds, key=lambda each: -each.saved_bytes)

@@ -1,0 +1,151 @@
+"""One page on a whole workspace. It holds its data as JSON, and draws only what is in view."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from ims.cache.files import write_atomically
+from ims.findings.finding import Finding, StoredComparison
+from ims.findings.marks import load_marks
+from ims.findings.workspace import Workspace
+from ims.reporting.excerpts import excerpt, steps
+from ims.reporting.outputs import as_reported, outputs_of
+from ims.reporting.rendering import asset, render
+from ims.reporting.subjects import is_reportable, validated
+from ims.reporting.wording import Wording, commit_name
+from ims.screening.changes import history_in_words, short_version
+from ims.screening.fingerprints.contrast import is_invalid
+from ims.screening.grouping.cases import Case
+from ims.screening.grouping.groups import Group, group_findings
+from ims.toolchains.workbench import Workbench
+from ims.values import Oracle
+
+Json = dict[str, object]
+
+
+def write_page(bench: Workbench, workspace: Workspace, path: Path) -> int:
+    """Returns the number of groups. They rest on the fingerprints that are already taken."""
+    findings = validated(bench, workspace, list(workspace.findings()))
+    reportable = (each for each in findings if is_reportable(Case.of(each)))
+    groups = group_findings(reportable, load_marks(workspace))
+    cases = [case for group in groups for case in group.members]
+    details = {}
+    with bench.progress.task("Disassembling", len(cases)) as task:
+        described = bench.pool.map(lambda case: _case(bench, case), cases)
+        for case, description in zip(cases, described, strict=True):
+            details[case.finding.id] = description
+            task.advance()
+    data = {
+        "groups": [_group(group) for group in groups],
+        "cases": details,
+        "left_out": [_left_out(each) for each in findings if each.id not in details],
+    }
+    script, style = asset("page.js"), asset("page.css")
+    page = render(
+        "page.html",
+        name=workspace.root.absolute().name,
+        # Without "<", no text in the data can end its element.
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+        script=script,
+        style=style,
+        script_hash=_content_hash(script),
+        style_hash=_content_hash(style),
+    )
+    write_atomically(path, page.encode())
+    return len(groups)
+
+
+def _content_hash(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _group(group: Group) -> Json:
+    return {
+        "members": [case.finding.id for case in group.members],
+        "evidence": group.evidence,
+        "confidence": group.confidence,
+        "tags": group.tags,
+        "mark": str(group.mark or ""),
+        "present": group.present,
+        "regression": group.regression,
+        "gap": group.gap,
+    }
+
+
+def _left_out(finding: Finding) -> Json:
+    reasons = (each.validation.reason for each in finding.comparisons if each.validation)
+    reason = next((f"invalid: {each}" for each in reasons), "no oracle fired")
+    return {"id": finding.id, "file": finding.file, "reason": reason}
+
+
+def _case(bench: Workbench, case: Case) -> Json:
+    finding, stored = case.finding, case.comparison
+    baseline = finding.baseline if stored and stored.oracle is Oracle.DEAD else None
+    others = [each for each in finding.comparisons if each != stored]
+    common: Json = {
+        "file": finding.file,
+        "created": finding.created,
+        "length": len(finding.source.text),
+        "source": excerpt(finding.source, baseline),
+        "model": finding.origin.model if finding.origin else "",
+        "steps": steps(finding.origin) if finding.origin else [],
+        "others": [_series(each) for each in others if not is_invalid(each)],
+        "crashes": [
+            {"name": f"{crash.toolchain} -{crash.level}", "log": crash.log}
+            for crash in finding.crashes
+        ],
+    }
+    if stored:
+        return common | _violation(bench, finding, stored)
+    crash = finding.crashes[0]
+    compiler = crash.toolchain.partition("@")[0]
+    return common | {"title": f"{crash.toolchain} {crash.reason}", "compiler": compiler}
+
+
+def _violation(bench: Workbench, finding: Finding, stored: StoredComparison) -> Json:
+    shown, reported = as_reported(finding, stored)
+    outputs = outputs_of(bench, shown, reported)
+    wording, culprit = Wording.of(reported, *outputs), reported.culprit
+    facts = stored.fingerprint.explanation() if stored.fingerprint else []
+    if name := commit_name(culprit):
+        subject = f": {culprit.commit.subject}" if culprit and culprit.commit else ""
+        facts.insert(0, f"first bad commit {name}{subject}")
+    return {
+        "title": wording.headline,
+        "compiler": stored.compiler,
+        "series": _series(stored),
+        "facts": facts,
+        "assurance": wording.assurance,
+        "reduced": excerpt(shown.source, shown.baseline) if stored.reduction else None,
+        "outputs": [
+            {
+                "name": each.name,
+                "bytes": each.size and stored.rule.bytes_of(each.size),
+                "command": each.command.line(each.file),
+                "assembly": each.assembly,
+            }
+            for each in outputs
+        ],
+    }
+
+
+def _series(stored: StoredComparison) -> Json:
+    assert stored.witness
+    rule = stored.rule
+    return {
+        "name": " ".join(filter(None, (stored.compiler, f"-{stored.level}", stored.target))),
+        "oracle": stored.oracle,
+        "history": history_in_words(stored),
+        "gap": rule.gap(*stored.witness.sizes),
+        "releases": [
+            {
+                "version": short_version(each.version),
+                "bytes": each.size and rule.bytes_of(each.size),
+                "reference": rule.bytes_of(each.reference_size or stored.witness.reference.size),
+                "verdict": verdict,
+            }
+            for each, verdict in zip(stored.releases, stored.verdicts, strict=True)
+        ],
+    }

@@ -1,0 +1,83 @@
+"""Fills the templates in `templates/`."""
+
+import re
+import shlex
+from functools import cache
+from importlib import resources
+
+import jinja2
+
+from ims.text import printable
+from ims.toolchains.objects import UNCOUNTED_SECTIONS
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&!#@$]")
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def asset(name: str) -> str:
+    """A file from `templates/` as it is."""
+    return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown block whose fence is longer than any in `text`."""
+    fence = _backticks(text, 3)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def code(text: str) -> str:
+    """A Markdown span. Unlike escaped text, it cannot mention a user or an issue on GitHub."""
+    text = one_line(text)
+    ticks, padding = _backticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def here_document(text: str) -> str:
+    """What follows a shell command to give it `text`, with nothing expanded."""
+    end = "END"
+    while end in text:
+        end += "_"
+    return f"<<'{end}'\n{text.removesuffix(chr(10))}\n{end}"
+
+
+def _prose(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _web_address(text: str) -> str:
+    return text if re.fullmatch(r"https?://[\w./?=:;%+-]+", text) else code(text)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals["uncounted_sections"] = UNCOUNTED_SECTIONS
+    environment.filters |= {
+        "code": code,
+        "fenced": fenced,
+        "here_document": here_document,
+        "one_line": one_line,
+        "prose": _prose,
+        "quoted": shlex.quote,
+        "web_address": _web_address,
+        "words": shlex.join,
+    }
+    return environment

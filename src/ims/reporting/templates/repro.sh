@@ -1,0 +1,91 @@
+#!/bin/sh
+{% set two_compilers = outputs[0].toolchain != outputs[-1].toolchain %}
+{% set roles = ["suspect", "reference"] %}
+# {{ title | one_line }}
+#
+# Usage: sh repro.sh [COMPILER{{ " [REFERENCE]" if two_compilers }}]
+#   COMPILER   the path of {{ outputs[0].product | one_line }}, or of another build to try
+{% if two_compilers %}
+#   REFERENCE  the path of {{ outputs[1].product | one_line }}
+{% endif %}
+# Left out, a compiler is taken from where it was measured if it is there, or else from PATH.
+# Exits 0 if the problem shows, 1 if it does not, and 2 if that cannot be told.
+{{ subject_line }}
+export LC_ALL=C
+cache=${IMS_CACHE_DIR:-${XDG_CACHE_HOME:-${HOME:-}/.cache}/ims}
+absolute() { case $1 in /*) ;; */*) set -- "$PWD/$1" ;; esac; printf '%s\n' "$1"; }
+suspect=$(absolute "${1:-}")
+{% if outputs[1:] %}
+reference=$(absolute "${{ '{2:-}' if two_compilers else '{1:-}' }}")
+{% endif %}
+scratch=$(mktemp -d) && cd "$scratch" || exit 2
+trap 'rm -rf "$scratch"' EXIT
+
+{% for output in outputs | unique(attribute="file") %}
+cat > {{ output.file }} {{ output.source.text | here_document }}
+
+{% endfor %}
+{% for output in outputs %}
+{% set role, command = roles[loop.index0], output.command %}
+{% set versioned = (command.driver ~ "-" ~ output.version.split(".")[0]) | quoted %}
+{{ role }}() (
+{% for name, value in command.environment.items() %}
+  export {{ name }}={{ value | quoted }}
+{% endfor %}
+  [ -n "${{ role }}" ] && exec "${{ role }}" "$@"
+{% if command.as_run(cache) %}
+  [ -x {{ command.as_run(cache)[0] }} ] &&
+    exec {{ command.as_run(cache) | join(" ") }} "$@"
+{% endif %}
+  command -v {{ versioned }} >/dev/null && exec {{ versioned }} "$@"
+  exec {{ command.driver | quoted }} "$@"
+)
+
+{% endfor %}
+# Takes what was seen. A compiler that merely stands in for the reported one clears nothing.
+not_reproduced() {
+{% for output in outputs | unique(attribute="toolchain") %}
+{% set role = roles[loop.index0] %}
+  if [ -z "${{ role }}" ] && ! {{ role }} --version 2>&1 | grep -qwF -e {{ output.version | quoted }}; then
+    echo "Cannot tell: the {{ role }} is not" {{ output.product | one_line | quoted }}". See the usage in $0." >&2
+    exit 2
+  fi
+{% endfor %}
+  echo "Not reproduced: $1."
+  exit 1
+}
+
+{% if outputs[0].size %}
+{% include "sizes.sh" %}
+
+# Takes a role, the reported sizes and the compiler's arguments, of which the last is the object.
+measure() {
+  role=$1 reported=$2
+  shift 2
+  for object; do :; done
+  "$role" "$@" || { echo "The $role does not compile. See the usage in $0." >&2; exit 2; }
+  set -- $(sizes "$object")
+  echo "$role: $("$role" --version 2>&1 | head -n 1)"
+  echo "  $1 code bytes, $2 with data (reported: $reported)"
+  bytes=${{ 2 if rule.total_only else 1 }} total=$2
+}
+
+{% for output in outputs %}
+measure {{ roles[loop.index0] }} '{{ output.size.code_bytes }} and {{ output.size.total_bytes }}' {{ output.command.arguments(output.file) | words }}
+{{ roles[loop.index0] }}_bytes=$bytes {{ roles[loop.index0] }}_total=$total
+{% endfor %}
+
+is_larger() {
+  awk "BEGIN { exit !($1 - $2 >= {{ rule.min_bytes }} && ($1 - $2) * 100 > $2 * {{ threshold }}) }"
+}
+
+is_larger "$suspect_bytes" "$reference_bytes" && is_larger "$suspect_total" "$reference_total" ||
+  not_reproduced "the suspect is not at least {{ rule.min_bytes }} bytes{{ " and over %g%%" | format(threshold) if threshold }} larger"
+echo "Reproduced: the suspect is $((suspect_bytes - reference_bytes)) bytes larger."
+{% else %}
+suspect --version || exit 2
+if suspect {{ outputs[0].command.arguments(outputs[0].file) | words }}; then
+  not_reproduced "it compiles"
+fi
+echo "The compiler failed. Compare its message with the report."
+{% endif %}

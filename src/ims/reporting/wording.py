@@ -1,0 +1,132 @@
+"""What a comparison shows, in a maintainer's words."""
+
+import re
+from dataclasses import dataclass
+
+from ims.findings.culprit import Culprit
+from ims.findings.finding import StoredComparison, release_order
+from ims.reporting.outputs import Output
+from ims.screening.changes import ChangeKind, changes, short_version
+from ims.values import Assurance, Oracle, Verdict, version_numbers
+
+_HEADLINES = {
+    Oracle.DEAD: "Dead code is not removed at {level} ({ours} bytes instead of {theirs})",
+    Oracle.PIPELINE: "Larger code at {level} than at {other_level} ({ours} vs. {theirs} bytes)",
+    Oracle.VERSION: "Larger code at {level} than with {other} ({ours} vs. {theirs} bytes)",
+}
+_GROWTH = "Larger code at {level} ({ours} bytes, up from {theirs})"
+_SUMMARIES = {
+    Oracle.DEAD: "{product} compiles {file} to {ours} bytes at {level}. Without the code that can "
+    "never run ({other_file}), it is {theirs} bytes.",
+    Oracle.PIPELINE: "{product} compiles {file} to {ours} bytes at {level}, but to {theirs} bytes "
+    "at {other_level}.",
+    Oracle.VERSION: "{product} compiles {file} to {ours} bytes at {level}. {other} needs {theirs} "
+    "bytes.",
+}
+_EXPECTATIONS = {
+    Oracle.DEAD: "Code that can never run should not add to the size.",
+    Oracle.PIPELINE: "The code should be no larger at {level} than at {other_level}.",
+    Oracle.VERSION: "The code should be about as small as that of {other}.",
+}
+_ASSURANCES = {
+    Assurance.PROVED: "Sanitizers found no undefined behaviour{dead} (proved: {reason}).",
+    Assurance.SAMPLED: "Sanitizers found no undefined behaviour{dead} (sampled: {reason}).",
+    Assurance.UNCHECKED: "The program was not checked for undefined behaviour: {reason}.",
+    Assurance.INVALID: "The program is no fair test: {reason}.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    headline: str
+    summary: str
+    expectation: str
+    assurance: str
+
+    @classmethod
+    def of(cls, stored: StoredComparison, suspect: Output, reference: Output) -> "Wording":
+        assert suspect.size and reference.size
+        values = {
+            "product": suspect.product,
+            "level": suspect.level_flag,
+            "file": suspect.file,
+            "ours": stored.rule.bytes_of(suspect.size),
+            "other": reference.product,
+            "other_level": reference.level_flag,
+            "other_file": reference.file,
+            "theirs": stored.rule.bytes_of(reference.size),
+        }
+        oracle = Oracle.VERSION if stored.oracle is Oracle.CROSS else stored.oracle
+        assurance = ""
+        if validation := stored.validation:
+            dead = ", and the dead code never ran" * (oracle is Oracle.DEAD)
+            reason = validation.reason.rstrip(".")
+            assurance = _ASSURANCES[validation.assurance].format(dead=dead, reason=reason)
+        return cls(
+            headline=(_GROWTH if _is_growth(stored) else _HEADLINES[oracle]).format(**values),
+            summary=_SUMMARIES[oracle].format(**values),
+            expectation=_EXPECTATIONS[oracle].format(**values),
+            assurance=assurance,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """The run of bad releases in which the witness lies."""
+
+    last_good: str = ""  # empty unless the run began with a regression
+    bad: tuple[str, ...] = ()
+    fixed_in: str = ""
+
+    @classmethod
+    def of(cls, stored: StoredComparison) -> "History":
+        assert stored.witness
+        suspect, reference = stored.witness.suspect, stored.witness.reference
+        place, steps = release_order(suspect.version), changes(stored)
+        began = next((s for s in steps[::-1] if release_order(s.after.version) <= place), None)
+        ended = next((s for s in steps if release_order(s.after.version) > place), None)
+        bad = {suspect.version} | {
+            each.version
+            for each, verdict in zip(stored.releases, stored.verdicts, strict=True)
+            if verdict is Verdict.BAD
+            and not (began and release_order(each.version) < release_order(began.after.version))
+            and not (ended and release_order(each.version) > release_order(ended.before.version))
+        }
+        last_good = began.before.version if began and began.kind is ChangeKind.REGRESSION else ""
+        if _is_growth(stored):
+            last_good = last_good or reference.version
+        is_fixed = ended and ended.kind is ChangeKind.FIX
+        return cls(
+            last_good=short_version(last_good),
+            bad=tuple(map(short_version, sorted(bad, key=release_order))),
+            fixed_in=short_version(ended.after.version) if ended and is_fixed else "",
+        )
+
+    @property
+    def sentence(self) -> str:
+        grew = f"It regressed between {self.last_good} and {self.bad[0]}." if self.last_good else ""
+        fixed = f"It no longer shows in {self.fixed_in}." if self.fixed_in else ""
+        return f"{grew} {fixed}".strip()
+
+    def branches(self, culprit: Culprit | None) -> list[int]:
+        """The major releases for GCC's "[13/14 Regression]"."""
+        majors = [numbers[0] for each in self.bad if (numbers := version_numbers(each))]
+        if branch := re.match(r"r(\d+)-", commit_name(culprit)):
+            majors.append(int(branch[1]))
+        is_regression = majors and (self.last_good or commit_name(culprit))
+        return list(range(min(majors), max(majors) + 1)) if is_regression else []
+
+
+def _is_growth(stored: StoredComparison) -> bool:
+    """Whether the reference is an older release, which `--against` need not be."""
+    assert stored.witness
+    ours, theirs = stored.witness.suspect.version, stored.witness.reference.version
+    return stored.oracle is Oracle.VERSION and release_order(theirs) < release_order(ours)
+
+
+def commit_name(culprit: Culprit | None) -> str:
+    """As a title names it: r13-1234, or a short hash. Empty unless one commit was singled out."""
+    if not (culprit and culprit.status == "found" and culprit.first_bad):
+        return ""
+    name = culprit.commit.name if culprit.commit else ""
+    return re.sub(r"-g[0-9a-f]+$", "", name) or culprit.first_bad[:12]

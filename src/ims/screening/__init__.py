@@ -1,0 +1,1 @@
+"""Cases across releases: signatures, fingerprints and groups."""

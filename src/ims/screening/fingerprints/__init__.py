@@ -1,0 +1,1 @@
+"""Finds which optimization accounts for a gap, without building a compiler."""

@@ -1,0 +1,156 @@
+"""Which series each finding gets in a screen."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ims.errors import UnavailableError, UsageError
+from ims.findings.finding import Finding, StoredComparison
+from ims.oracles.plan import Request, level_for, require_language
+from ims.oracles.rule import Rule
+from ims.screening.releases import ReleaseChooser, ReleaseSet
+from ims.screening.series import Series
+from ims.screening.sweep import Sweep
+from ims.toolchains.dialects import DIALECTS, compilers_for
+from ims.toolchains.specs import is_path
+from ims.toolchains.store import Leases
+from ims.toolchains.toolchain import Toolchain
+from ims.toolchains.workbench import Workbench
+from ims.values import Language, Oracle
+
+_DEFAULT_ORACLES = (Oracle.DEAD, Oracle.PIPELINE, Oracle.VERSION)
+
+
+class SeriesPlanner:
+    def __init__(
+        self, bench: Workbench, request: Request, selection: str, leases: Leases | None = None
+    ) -> None:
+        self.chooser = ReleaseChooser(bench, selection, leases)
+        self._bench = bench
+        self._request = request
+        self._sets: dict[tuple[Language, str], list[ReleaseSet]] = {}
+        self._misfit: UsageError | UnavailableError | None = None
+
+    @property
+    def release_sets(self) -> tuple[ReleaseSet, ...]:
+        return tuple(dict.fromkeys(each for sets in self._sets.values() for each in sets))
+
+    def start_again(self) -> None:
+        """Ask the chooser anew, after it gave up on some releases or a download changed others."""
+        self._sets.clear()
+
+    def series_of(self, finding: Finding) -> list[Series]:
+        language = finding.source.language
+        # A project's file means nothing without its own flags.
+        is_from_project = any(not each.pinned for each in finding.comparisons)
+        planned: dict[object, Series] = {}
+        if self._request.oracles or not is_from_project:
+            for releases in self._chosen(language, self._request.target):
+                planned |= {each.stored.key: each for each in self._new_series(finding, releases)}
+        for stored in filter(self._is_asked_for, finding.comparisons):
+            # A witness that screening chose is chosen again; any other stays.
+            keeps_witness = stored.found_by != "screen" or stored.oracle is Oracle.CROSS
+            again = stored if keeps_witness else replace(stored, witness=None)
+            for releases in self._chosen(language, stored.target):
+                is_wanted = keeps_witness or stored.key not in planned
+                if is_wanted and releases.compiler == stored.compiler:
+                    planned[stored.key] = Series(finding=finding, stored=again, releases=releases)
+        return list(planned.values())
+
+    def installed_sets(self, language: Language, target: str) -> list[ReleaseSet]:
+        """The releases, all installed at once: for work that `Sweep.measure` cannot do."""
+        sweep = Sweep(self._bench, self.chooser)
+        sets = self._chosen(language, target)
+        absent = [each for releases in sets for each in releases.toolchains if each.absent]
+        installed = dict(sweep.install(sweep.agreed(absent)))
+        if sweep.gave_up:
+            self.start_again()
+        chosen = self._chosen(language, target)
+        return [releases.without(sweep.failures).swapping(installed) for releases in chosen]
+
+    def nothing_to_screen(self) -> UsageError | UnavailableError:
+        if not self.release_sets:
+            if self._misfit:
+                return self._misfit
+            usual = dict.fromkeys(compilers_for(language)[0] for language, _ in self._sets)
+            names = " ".join(self._request.compilers or usual)
+            return UnavailableError(
+                f"no release matches --releases {self.chooser.selection.text} for these files.",
+                f"See `ims toolchains list --available`, or run: ims toolchains install {names}",
+            )
+        return UsageError(
+            "no oracle that was asked for applies.",
+            "dead needs NAME.base.EXT beside the case; --against must be the same compiler for "
+            "version, and another for cross.",
+        )
+
+    def _is_asked_for(self, stored: StoredComparison) -> bool:
+        request = self._request
+        if request.against or request.level or request.flags:
+            return False  # they describe another comparison
+        is_target = request.target in ("", stored.target)
+        return is_target and stored.oracle in (request.oracles or Oracle)
+
+    def _new_series(self, finding: Finding, releases: ReleaseSet) -> Iterator[Series]:
+        request = self._request
+        if not releases.toolchains:
+            return
+        newest = releases.toolchains[-1]
+        oracles = request.oracles or (*_DEFAULT_ORACLES, *([Oracle.CROSS] * bool(request.against)))
+        for oracle in oracles:
+            against = self._reference(oracle, newest, finding.source.language)
+            if oracle is Oracle.DEAD and not finding.baseline:
+                continue
+            needs_reference = oracle is Oracle.CROSS or (
+                request.against and request.oracles == (Oracle.VERSION,)
+            )
+            if needs_reference and not against:
+                continue
+            stored = StoredComparison(
+                oracle=oracle,
+                compiler=releases.compiler,
+                level=level_for(self._bench, request.level, newest, against),
+                flags=request.flags,
+                target=request.target,
+                rule=Rule.of(self._bench.settings),
+            )
+            yield Series(finding=finding, stored=stored, releases=releases, against=against)
+
+    def _reference(
+        self, oracle: Oracle, suspect: Toolchain, language: Language
+    ) -> Toolchain | None:
+        others = [name for name in compilers_for(language) if name != suspect.dialect]
+        name = self._request.against or (others[0] if others and oracle is Oracle.CROSS else None)
+        if oracle.uses_one_toolchain or name is None:
+            return None
+        against = self._bench.catalog.resolve(name, language, self._request.target)
+        same_compiler = require_language(against, language).compiler == suspect.compiler
+        return against if same_compiler == (oracle is Oracle.VERSION) else None
+
+    def _chosen(self, language: Language, target: str) -> list[ReleaseSet]:
+        if (language, target) not in self._sets:
+            sets = self._choose(language, target)
+            self._sets[language, target] = [each for each in sets if each.count]
+        return self._sets[language, target]
+
+    def _choose(self, language: Language, target: str) -> Iterator[ReleaseSet]:
+        """A compiler named without a version gets --releases; any other name is one release."""
+        catalog, every = self._bench.catalog, compilers_for(language)
+        named: dict[str, list[Toolchain]] = defaultdict(list)
+        whole = []
+        for name in self._request.compilers:
+            spec = None if is_path(name) else catalog.parse(name)
+            if spec and str(spec) in DIALECTS:
+                whole += [spec.compiler] * (spec.compiler in every)
+            elif (toolchain := catalog.resolve(name, language, target)).dialect in every:
+                named[toolchain.compiler].append(toolchain)
+        if not self._request.compilers:
+            whole = list(filter(self.chooser.is_meant_for, every))
+            # The list may be meant for the files of another language, so this is no error yet.
+            if not whole:
+                self._misfit = self._misfit or self.chooser.misfit(every[0])
+        for compiler in dict.fromkeys((*whole, *named)):
+            releases = ReleaseSet(compiler=compiler, target=target)
+            if compiler in whole:
+                releases = self.chooser.choose(compiler, language, target)
+            yield releases.including(named.get(compiler, ()))

@@ -1,0 +1,139 @@
+"""Which releases a screen covers. Nothing is installed here."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from ims.errors import UnavailableError, UsageError
+from ims.findings.finding import release_order
+from ims.screening.selection import INSTALLED, parse_selection
+from ims.toolchains.providers.provider import Release
+from ims.toolchains.providers.registry import IMAGE, provider_of
+from ims.toolchains.specs import Spec, release_version
+from ims.toolchains.store import Leases
+from ims.toolchains.toolchain import Toolchain
+from ims.toolchains.workbench import Workbench
+from ims.values import Language
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleaseSet:
+    compiler: str
+    toolchains: tuple[Toolchain, ...] = ()  # oldest first; an absent one stands for a release
+    failed: tuple[tuple[str, str], ...] = ()  # each version that cannot be had, and why
+    known: int = 0  # how many releases there are; 0 if that was not asked
+    not_installed: int = 0  # how many that were asked for are left out for that reason
+    target: str = ""
+
+    @property
+    def count(self) -> int:
+        return len(self.toolchains) + len(self.failed)
+
+    def including(self, toolchains: Iterable[Toolchain]) -> "ReleaseSet":
+        added = dict.fromkeys(toolchains)
+        versions = {each.version for each in added}
+        if len(versions) < len({each.identity for each in added}):
+            raise UsageError(
+                f"two of the {self.compiler} toolchains have one version, and a screen keeps "
+                "sizes by version.",
+                "Compare them with: ims check FILE --compiler ONE --against OTHER",
+            )
+        kept = (each for each in self.toolchains if each.version not in versions)
+        ordered = sorted((*kept, *added), key=lambda each: release_order(each.version))
+        return replace(self, toolchains=tuple(ordered))
+
+    def without(self, reasons: Mapping[Toolchain, str]) -> "ReleaseSet":
+        failed = ((each.version, reasons[each]) for each in self.toolchains if each in reasons)
+        kept = tuple(each for each in self.toolchains if each not in reasons)
+        return replace(self, toolchains=kept, failed=(*self.failed, *failed))
+
+    def swapping(self, others: Mapping[Toolchain, Toolchain]) -> "ReleaseSet":
+        return replace(self, toolchains=tuple(others.get(each, each) for each in self.toolchains))
+
+
+class ReleaseChooser:
+    def __init__(self, bench: Workbench, selection: str, leases: Leases | None = None) -> None:
+        """`leases` hold the installed toolchains that it picks; by default the catalog's do."""
+        self.selection = parse_selection(selection)
+        self.stand_ins: dict[Toolchain, Release] = {}
+        self._catalog = bench.catalog
+        self._progress = bench.progress
+        self._leases = leases
+        self._given_up: set[Release] = set()
+
+    def give_up(self, stand_ins: Iterable[Toolchain]) -> None:
+        """From now on, pick what is installed in their place."""
+        self._given_up.update(self.stand_ins[each] for each in stand_ins)
+
+    def choose(self, compiler: str, language: Language, target: str = "") -> ReleaseSet:
+        if self.selection.words:
+            specs = [self._spec(compiler, word) for word in self.selection.words]
+            return self._set(
+                compiler, [self._one(each, language, target) for each in specs], target
+            )
+        return self._from_listing(compiler, target)
+
+    def is_meant_for(self, compiler: str) -> bool:
+        """False where a list of versions is meant for another compiler, as 19,20 is not for gcc."""
+        return self.misfit(compiler) is None
+
+    def misfit(self, compiler: str) -> UsageError | UnavailableError | None:
+        """Why the list of versions is not one of this compiler's."""
+        try:
+            for word in self.selection.words:
+                spec = self._spec(compiler, word)
+                if spec.names_release and not self._catalog.find(spec):
+                    self._catalog.release(spec)
+        except (UsageError, UnavailableError) as error:
+            return error
+        return None
+
+    def _from_listing(self, compiler: str, target: str) -> ReleaseSet:
+        selection = self.selection
+        installed = self._catalog.installed(compiler, target, self._leases)
+        if selection.via:
+            installed = [t for t in installed if t.origin == provider_of(compiler, selection.via)]
+        if selection.keyword == INSTALLED:
+            return self._set(compiler, installed, target)
+        try:
+            available = self._catalog.available(compiler, target, selection.via)
+        except UnavailableError as error:
+            if selection.via and not installed:
+                raise
+            self._progress.note(f"Going on with the installed {compiler} releases: {error}")
+            return self._set(compiler, selection.in_range(installed), target)
+        images = (each for each in available if each.provider == IMAGE)
+        candidates: list[Release | Toolchain] = [*available, *installed, *images]
+        known = sorted({c.version: c for c in candidates}.values(), key=lambda c: c.numbers)
+        wanted = selection.among(known, compiler)
+        if given_up := self._given_up.intersection(wanted):
+            kept = [each for each in wanted if each not in self._given_up]
+            wanted = list({c.version: c for c in (*selection.in_range(installed), *kept)}.values())
+        releases = self._set(compiler, wanted, target)
+        return replace(releases, known=len(known), not_installed=len(given_up))
+
+    def _spec(self, compiler: str, word: str) -> Spec:
+        via = f"{self.selection.via}:" if self.selection.via else ""
+        names_compiler = "@" in word or (release_version(word) and "-" in word)
+        spec = self._catalog.parse(word if names_compiler else f"{compiler}@{via}{word}")
+        if spec.compiler != compiler:
+            raise UsageError(f"{word} is not a release of {compiler}.", "Change --compiler.")
+        return replace(spec, via=spec.via or self.selection.via)
+
+    def _one(self, spec: Spec, language: Language, target: str) -> Release | Toolchain:
+        if not spec.names_release:
+            return self._catalog.resolve(str(spec), language, target)
+        return self._catalog.find(spec, target) or self._catalog.release(spec, target)
+
+    def _set(self, compiler: str, wanted: Iterable[Release | Toolchain], target: str) -> ReleaseSet:
+        toolchains, failed = [], []
+        for each in wanted:
+            if isinstance(each, Toolchain):
+                toolchains.append(each)
+                continue
+            try:
+                toolchains.append(self._catalog.stand_in(each, target))
+                self.stand_ins[toolchains[-1]] = each
+            except UnavailableError as error:
+                failed.append((each.version, error.message))
+        releases = ReleaseSet(compiler=compiler, failed=tuple(failed), target=target)
+        return releases.including(toolchains)

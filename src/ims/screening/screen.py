@@ -1,0 +1,129 @@
+"""Judges cases on many releases, and keeps the sizes with their findings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from ims.findings.finding import Crash, Finding, StoredComparison
+from ims.findings.workspace import Workspace
+from ims.oracles.comparison import Measured
+from ims.oracles.plan import Request
+from ims.screening.planning import SeriesPlanner
+from ims.screening.releases import ReleaseSet
+from ims.screening.selection import DEFAULT
+from ims.screening.series import Series, assess, merged
+from ims.screening.sweep import Sweep
+from ims.toolchains.store import Leases
+from ims.toolchains.toolchain import Compilation
+from ims.toolchains.workbench import Workbench
+from ims.values import Failure, FailureKind, Measurement, Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenedFile:
+    file: str
+    finding: Finding  # as stored after the screen
+    comparisons: tuple[StoredComparison, ...]  # on this screen's releases, fired or not
+    crashes: tuple[Crash, ...]
+    failure: Failure | None  # set when no release gave a verdict
+
+    @property
+    def fired(self) -> list[StoredComparison]:
+        return [each for each in self.comparisons if each.witness]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenResult:
+    files: tuple[ScreenedFile, ...]
+    release_sets: tuple[ReleaseSet, ...]
+
+    def possible_duplicates(self) -> dict[tuple[str, str], list[str]]:
+        """The files that share a compiler and a signature."""
+        groups: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for screened in self.files:
+            for comparison in screened.fired:
+                groups[comparison.compiler, comparison.signature][screened.file] = None
+        return {key: list(files) for key, files in groups.items() if len(files) > 1}
+
+
+def screen(
+    bench: Workbench,
+    workspace: Workspace,
+    findings: Sequence[Finding],
+    request: Request,
+    releases: str = DEFAULT,
+) -> ScreenResult:
+    """Screen `findings`, which need not be in `workspace` yet."""
+    known = set(workspace.ids())
+    stored = [workspace.add(given)[0] if given.id in known else given for given in findings]
+    with closing(Leases(bench.catalog.store)) as leases:
+        planner = SeriesPlanner(bench, request, releases, leases)
+        sweep = Sweep(bench, planner.chooser, leases)
+        while True:
+            plans = [planner.series_of(finding) for finding in stored]
+            if not any(plans):
+                raise planner.nothing_to_screen()
+            measurements = sweep.measure(c for p in plans for s in p for c in _compilations(s))
+            used = {t for each in planner.release_sets for t in each.toolchains}
+            headers_came = any(bench.catalog.with_shared_headers(t) != t for t in used)
+            if not (sweep.gave_up or headers_came):
+                break
+            sweep.gave_up = False
+            planner.start_again()
+    files = []
+    for finding, plan in zip(findings, plans, strict=True):
+        series = [replace(each, releases=each.releases.swapping(sweep.installed)) for each in plan]
+        if series:
+            files.append(_conclude(workspace, finding, series, measurements))
+        else:
+            bench.progress.note(f"Nothing asked for applies to {workspace.file_of(finding)}.")
+    return ScreenResult(files=tuple(files), release_sets=planner.release_sets)
+
+
+def _compilations(series: Series) -> Iterator[Compilation]:
+    return (compilation for each in series.comparisons for compilation in each.compilations)
+
+
+def _conclude(
+    workspace: Workspace,
+    finding: Finding,
+    series: Sequence[Series],
+    measurements: Mapping[Compilation, Measurement],
+) -> ScreenedFile:
+    comparisons = tuple(assess(each, measurements.__getitem__) for each in series)
+    compilations = dict.fromkeys(c for each in series for c in _compilations(each))
+    failed = [
+        (Measured(compilation, measurements[compilation]), failure)
+        for compilation in compilations
+        if (failure := measurements[compilation].failure)
+    ]
+    crashes = tuple(Crash.of(each) for each, failure in failed if failure.kind is FailureKind.CRASH)
+    judged = any(v is not Verdict.UNKNOWN for each in comparisons for v in each.verdicts)
+
+    def record(stored: Finding) -> Finding:
+        for screened in comparisons:
+            if comparison := merged(stored.comparison_like(screened), screened):
+                stored = stored.with_comparison(comparison)
+        return stored
+
+    file = workspace.file_of(finding)
+    if judged or crashes:
+        finding, is_new = workspace.add(record(replace(finding, crashes=crashes)))
+        finding = finding if is_new else workspace.update(finding.id, record)
+    failure = None
+    if not judged:
+        failure = Failure(FailureKind.UNAVAILABLE, "no release could be installed")
+        for version, reason in series[0].releases.failed:
+            failure = Failure(FailureKind.UNAVAILABLE, f"{version}: {reason}")
+        if failed:  # an old release is the likeliest to fail for reasons of its own
+            measured, telling = max(failed, key=_how_telling)
+            failure = replace(telling, reason=f"{measured.name} {telling.reason}")
+    return ScreenedFile(
+        file=file, finding=finding, comparisons=comparisons, crashes=crashes, failure=failure
+    )
+
+
+def _how_telling(failed: tuple[Measured, Failure]) -> tuple[bool, tuple[int, ...]]:
+    measured, failure = failed
+    return failure.kind is not FailureKind.UNAVAILABLE, measured.compilation.toolchain.numbers

@@ -1,0 +1,1 @@
+"""Source files: reading them and parsing them."""

@@ -1,0 +1,280 @@
+"""Edits that make a program smaller, in any of the languages. Each pass lists bold ones first."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from operator import attrgetter
+
+from tree_sitter import Node
+
+from ims.syntax.alignment import carried, undoing
+from ims.syntax.names import (
+    FUNCTIONS,
+    LINKAGE,
+    Names,
+    keeping_only,
+    spans_of_members,
+    top_level_items,
+)
+from ims.syntax.tokens import SEQUENCES, Edit, Tokens, deletion, members, replacement
+from ims.syntax.trees import function_name, text_of, walk
+from ims.values import Language, Source
+
+Pass = Callable[[Tokens], Iterator[Edit]]
+
+_BLOCKS = {"compound_statement", "block", "statements"}
+_CONTROL = {
+    *("if_statement", "for_statement", "while_statement", "do_statement", "for_range_loop"),
+    *("switch_statement", "labeled_statement", "try_statement", "repeat_while_statement"),
+    *("if_expression", "for_expression", "while_expression", "loop_expression"),
+    *("match_expression", "unsafe_block"),
+}
+_WRITES = {"assignment_expression", "update_expression", "compound_assignment_expr", "assignment"}
+_PARAMETERS = {"parameter_declaration", "parameter"}
+_VARIABLES = {"declaration", "let_declaration", "property_declaration"}
+_ARGUMENTS = {"argument_list", "arguments", "value_arguments"}
+_COMMA_LISTS = _ARGUMENTS | {
+    *("initializer_list", "enumerator_list", "enum_variant_list", "array_expression"),
+    *("array_literal", "field_initializer_list", "use_list"),
+}
+_OPTIONAL = {
+    *("else_clause", "switch_entry", "type_qualifier", "storage_class_specifier"),
+    *("attribute_specifier", "attribute_declaration", "mutable_specifier", "gnu_asm_expression"),
+}
+
+
+def undoing_steps(versions: Sequence[Source]) -> Pass:
+    """Takes back steps of a history, `versions`, whose last program is the one to shrink."""
+
+    def steps(tokens: Tokens) -> Iterator[Edit]:
+        history = [Tokens(version) for version in versions]
+        edits = [
+            carried(undoing(after, before), after, tokens) for before, after in pairwise(history)
+        ]
+        for chunk in _chunks(len(edits)):
+            yield {at: text for step in reversed(chunk) for at, text in edits[step].items()}
+
+    return steps
+
+
+def unused_declarations(tokens: Tokens) -> Iterator[Edit]:
+    items = top_level_items(tokens)
+    yield keeping_only(items, [item for item in items if item.is_exported])
+
+
+def statements(tokens: Tokens) -> Iterator[Edit]:
+    """Deletes runs of declarations, statements and members, the longest first."""
+    for node in _largest_first(tokens.root):
+        if node.type in SEQUENCES:
+            spans = [span for span, _ in spans_of_members(tokens, node)]
+            for chunk in _chunks(len(spans)):
+                yield deletion(*(spans[at] for at in chunk))
+        elif node.type == "function_definition" and (body := node.child_by_field_name("body")):
+            # A declaration is enough for a function that only needs to be called.
+            head = range(tokens.span(node).start, tokens.span(body).start)
+            linkage = {at: "" for at in head if tokens.texts[at] in LINKAGE}
+            yield linkage | replacement(tokens.span(body), ";")
+
+
+def nesting(tokens: Tokens) -> Iterator[Edit]:
+    """Puts a body in the place of the statement around it."""
+    for node in _largest_first(tokens.root):
+        if node.type in _CONTROL:
+            for body in _bodies(node):
+                yield from _hoisted(tokens, node, body)
+        elif node.type in _BLOCKS and node.parent and node.parent.type not in FUNCTIONS:
+            is_rust_body = node.type == "block" and node.parent.type in _CONTROL
+            if node.type != "statements" and not is_rust_body:
+                yield from _hoisted(tokens, node, node)
+
+
+def variables(tokens: Tokens) -> Iterator[Edit]:
+    """Removes a variable or a parameter along with its writes, and puts a value in its reads."""
+    names = Names(tokens)
+    for name, places in reversed(names.declarations.items()):
+        for at in places:
+            owner = _enclosing(tokens.items[at].node, _VARIABLES | _PARAMETERS | FUNCTIONS)
+            if owner is None or owner.type in FUNCTIONS or owner.parent is None:
+                continue
+            scope = tokens.span(_enclosing(owner, _BLOCKS | FUNCTIONS) or owner.parent)
+            uses = [use for use in names.uses.get(name, ()) if use in scope and use > at]
+            writes = deletion(*(_write_at(tokens, use) for use in uses))
+            reads = [use for use in uses if use not in writes]
+            for value in _values(tokens, owner, len(reads)):
+                yield _without_declaration(tokens, owner) | writes | dict.fromkeys(reads, value)
+
+
+def expressions(tokens: Tokens) -> Iterator[Edit]:
+    """Puts an operand, or a constant, in the place of an expression."""
+    for node in _largest_first(tokens.root):
+        span = tokens.span(node)
+        if not _is_expression(node) or len(span) < 2 or node.type in _CONTROL or _is_head(node):
+            continue
+        is_statement = node.type in _WRITES or _parent_type(node) == "expression_statement"
+        for operand in _operands(node):
+            if not is_statement or operand.type == "call_expression":
+                yield _keeping(span, tokens.span(operand))
+        if not is_statement and not _is_condition(node):
+            yield from (replacement(span, constant) for constant in "01")
+
+
+def details(tokens: Tokens) -> Iterator[Edit]:
+    """Deletes elements of lists, qualifiers and the like."""
+    for node in _largest_first(tokens.root):
+        if node.type in _OPTIONAL:
+            yield deletion(tokens.span(node))
+        elif node.type == "else" and node.is_named and node.parent:  # Swift's has no clause
+            yield deletion(tokens.span(node, node.parent))
+        elif node.type in _COMMA_LISTS:
+            elements = members(node)
+            for chunk in _chunks(len(elements)):
+                yield _without_elements(tokens, elements[chunk[0]], elements[chunk[-1]])
+        elif len(declarators := node.children_by_field_name("declarator")) > 1:
+            yield from (_without_elements(tokens, each, each) for each in declarators)
+
+
+PASSES: tuple[Pass, ...] = (
+    *(unused_declarations, statements, nesting, variables, expressions, details),
+)
+
+
+def _chunks(count: int) -> Iterator[range]:
+    """All, halves, quarters and so on; each from the end, since uses follow declarations."""
+    size = count
+    while size:
+        yield from (range(max(end - size, 0), end) for end in range(count, 0, -size))
+        size = (size + 1) // 2 if size > 1 else 0
+
+
+def _largest_first(root: Node) -> list[Node]:
+    return sorted(
+        filter(attrgetter("is_named"), walk(root)), key=lambda n: n.start_byte - n.end_byte
+    )
+
+
+def _parent_type(node: Node) -> str:
+    return node.parent.type if node.parent else ""
+
+
+def _enclosing(node: Node | None, types: set[str]) -> Node | None:
+    while node and node.type not in types:
+        node = node.parent
+    return node
+
+
+def _keeping(outer: range, inner: range) -> dict[int, str]:
+    return deletion(range(outer.start, inner.start), range(inner.stop, outer.stop))
+
+
+def _bodies(control: Node) -> Iterator[Node]:
+    arm = control.child_by_field_name("value") if control.type == "match_arm" else None
+    for child in control.named_children:
+        if child.type in ("else_clause", "match_block", "match_arm", "switch_entry"):
+            yield from _bodies(child)
+        elif child.type.endswith("_statement") or child.type in _BLOCKS | _CONTROL or child == arm:
+            yield child
+
+
+def _hoisted(tokens: Tokens, outer: Node, body: Node) -> Iterator[Edit]:
+    span, inner = tokens.span(outer), tokens.span(body)
+    if not inner or tokens.texts[inner.start] != "{":
+        yield _keeping(span, inner)
+        return
+    is_rust = tokens.source.language is Language.RUST
+    if is_rust or _parent_type(outer) in SEQUENCES or len(members(body)) == 1:
+        bare = _keeping(span, inner[1:-1])
+        yield bare
+        if is_rust and tokens.texts[inner[-2]] not in "{;}":
+            yield bare | {inner[-1]: ";"}
+    yield _keeping(span, inner)
+
+
+def _is_expression(node: Node) -> bool:
+    leaves = ("identifier", "simple_identifier")
+    return node.type.endswith(("_expression", "_literal")) or node.type in (*leaves, *_WRITES)
+
+
+def _is_head(node: Node) -> bool:
+    """Whether these are the parentheses that C demands around a condition."""
+    return (
+        node.type == "parenthesized_expression"
+        and _parent_type(node).endswith("_statement")
+        and (node.parent is not None and node.parent.child_by_field_name("condition") == node)
+    )
+
+
+def _is_condition(node: Node) -> bool:
+    """A constant here would only do what hoisting does, or make a loop endless."""
+    parent = node.parent
+    if parent is None:
+        return False
+    is_wrapped = _is_head(parent) or parent.type == "condition_clause"
+    return is_wrapped or parent.child_by_field_name("condition") == node
+
+
+def _operands(node: Node) -> Iterator[Node]:
+    callee = node.named_children[0] if node.type == "call_expression" else None
+    pending = deque(node.named_children)
+    while pending:
+        child = pending.popleft()
+        if child != callee and _is_expression(child):
+            yield child
+        else:
+            pending.extend(child.named_children)  # of a callee, the `a` in `a.f()`
+
+
+def _write_at(tokens: Tokens, use: int) -> range:
+    """The statement that writes to the variable at `use`, if that is what happens there."""
+    write = _enclosing(tokens.items[use].node, _WRITES | SEQUENCES)
+    if write is None or write.type in SEQUENCES or use not in tokens.span(write.named_children[0]):
+        return range(0)
+    statement = write.parent if _parent_type(write) == "expression_statement" else write
+    assert statement
+    if _parent_type(statement) in SEQUENCES:
+        return tokens.span(statement)
+    return tokens.span(write)  # a body without braces keeps its semicolon
+
+
+def _values(tokens: Tokens, declaration: Node, reads: int) -> list[str]:
+    if not reads:
+        return [""]
+    value = (declaration.child_by_field_name("declarator") or declaration).child_by_field_name(
+        "value"
+    )
+    if value is None:
+        return ["0", "1"]
+    text = tokens.text(tokens.span(value))
+    if len(tokens.span(value)) == 1:
+        return [text]
+    return [f"({text})", "0"] if reads == 1 else ["0"]
+
+
+def _without_declaration(tokens: Tokens, declaration: Node) -> dict[int, str]:
+    if declaration.type not in _PARAMETERS:
+        return deletion(tokens.span(declaration))
+    assert declaration.parent
+    siblings = [each for each in declaration.parent.named_children if each.type in _PARAMETERS]
+    edit = _without_elements(tokens, declaration, declaration)
+    if len(siblings) == 1 and tokens.source.language is Language.C:
+        edit = replacement(tokens.span(declaration), "void")
+    if function := _enclosing(declaration, set(FUNCTIONS)):
+        place = siblings.index(declaration)
+        for arguments in _arguments_of_calls(tokens.root, function_name(function)):
+            for argument in arguments[place : place + 1]:
+                edit |= _without_elements(tokens, argument, argument)
+    return edit
+
+
+def _arguments_of_calls(root: Node, name: str) -> Iterator[list[Node]]:
+    for node in walk(root):
+        if node.type == "call_expression" and text_of(node.children[0]) == name:
+            lists = (each for each in walk(node) if each.type in _ARGUMENTS)
+            yield members(next(lists, node))
+
+
+def _without_elements(tokens: Tokens, first: Node, last: Node) -> dict[int, str]:
+    """Delete elements of a list, and one of the commas beside them."""
+    span = tokens.span(first, last)
+    if tokens.texts[span.stop : span.stop + 1] == [","]:
+        return deletion(range(span.start, span.stop + 1))
+    return deletion(range(span.start - (tokens.texts[span.start - 1] == ","), span.stop))

@@ -1,0 +1,48 @@
+"""Syntax trees, from tree-sitter."""
+
+import importlib
+from collections.abc import Iterator
+from functools import cache
+
+import tree_sitter
+
+from ims.values import Language, Source
+
+
+@cache
+def grammar(language: Language) -> tree_sitter.Language:
+    return tree_sitter.Language(importlib.import_module(f"tree_sitter_{language}").language())
+
+
+def parse(source: Source) -> tree_sitter.Node:
+    """The root of the tree. Its offsets count bytes of `source.text.encode()`."""
+    return tree_sitter.Parser(grammar(source.language)).parse(source.text.encode()).root_node
+
+
+def walk(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
+    """Every node in source order, without recursion, so that deep nesting is safe."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(node.children))
+
+
+def text_of(node: tree_sitter.Node) -> str:
+    return (node.text or b"").decode()
+
+
+def function_name(definition: tree_sitter.Node) -> str:
+    """The name that a function definition declares, in any of the languages."""
+    if name := definition.child_by_field_name("name"):
+        return text_of(name)
+    node = definition
+    while inner := _inner_declarator(node):
+        node = inner
+    return text_of(node)
+
+
+def _inner_declarator(node: tree_sitter.Node) -> tree_sitter.Node | None:
+    if node.type in ("parenthesized_declarator", "reference_declarator", "attributed_declarator"):
+        return node.named_children[0]
+    return node.child_by_field_name("declarator")

@@ -1,0 +1,1 @@
+"""Compilers: where they come from, how they are called, and what they emit."""

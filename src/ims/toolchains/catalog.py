@@ -1,0 +1,290 @@
+"""Finds the toolchain that a name means, and installs it if need be."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ims.cache.memo import Memo
+from ims.config import Settings
+from ims.errors import ImsError, UnavailableError, UsageError
+from ims.progress import Progress
+from ims.toolchains.dialects import DIALECTS
+from ims.toolchains.installer import Installer
+from ims.toolchains.local import LocalCompilers
+from ims.toolchains.providers.provider import Release
+from ims.toolchains.providers.registry import CONDA, IMAGE, Providers, provider_of
+from ims.toolchains.specs import Spec, is_path, parse_spec
+from ims.toolchains.store import Leases, Store
+from ims.toolchains.targets import how_to_get, retarget
+from ims.toolchains.toolchain import Toolchain
+from ims.values import Language
+
+# What each compiler's makers call their newest build.
+_NEWEST = {"gcc": "trunk", "clang": "trunk", "rustc": "nightly", "swiftc": "snapshot"}
+_DATED = re.compile(r"(\w+)-\d{4}-\d\d-\d\d")
+
+
+class Catalog:
+    """A toolchain that it hands out is safe from eviction until `close`."""
+
+    def __init__(self, settings: Settings, progress: Progress, memo: Memo) -> None:
+        self._settings = settings
+        self._progress = progress
+        self.store = Store(settings.cache_dir / "toolchains", progress)
+        self.providers = Providers(settings, self.store, progress, memo)
+        self.installer = Installer(settings, self.store, self.providers, progress, memo)
+        self._local = LocalCompilers(settings.cache_dir / "added-toolchains.txt", memo)
+        self._leases = Leases(self.store)
+
+    def parse(self, name: str) -> Spec:
+        return parse_spec(name, (*DIALECTS, *self._settings.compilers))
+
+    @cached_property
+    def everything(self) -> list[Toolchain]:
+        """All that is on this machine, oldest first. Of equal versions, the last is used."""
+        toolchains = map(self._complete, self._local.find() + self.store.toolchains())
+        return sorted(toolchains, key=lambda each: (each.compiler, each.numbers, each.version))
+
+    def installed(
+        self, compiler: str, target: str = "", leases: Leases | None = None
+    ) -> list[Toolchain]:
+        """One toolchain for each version, oldest first."""
+        usable = filter((leases or self._leases).hold, self._usable(compiler, target))
+        return list({each.version: each for each in usable}.values())
+
+    def available(self, compiler: str, target: str = "", via: str = "") -> list[Release]:
+        """The releases that can be installed, oldest first."""
+        return self.providers.releases(compiler, target, via)
+
+    def listings(self, names: Sequence[str]) -> list[Release]:
+        """The releases that match `names`, or of every compiler that can be listed."""
+        releases, errors = [], []
+        for spec in map(self.parse, names or DIALECTS):
+            try:
+                listed = self.available(spec.compiler, via=spec.via)
+                releases += [each for each in listed if spec.matches(each.version)]
+            except UnavailableError as error:
+                errors.append(error)
+        if errors and not releases:
+            raise errors[0]
+        for failure in errors:
+            self._progress.note(f"Some releases are not listed: {failure.message}")
+        return releases
+
+    def resolve(
+        self,
+        name: str,
+        language: Language = Language.C,
+        target: str = "",
+        *,
+        may_build: bool = True,
+    ) -> Toolchain:
+        """The newest installed match for `name`, or else the newest that can be installed."""
+        if is_path(name):
+            toolchain = self._complete(self._local.at(Path(name)))
+            return _for_target(toolchain, target) if target else toolchain
+        spec = self._as_published(self.parse(name))
+        if found := self.find(spec, target):
+            return found
+        if release := self._downloadable(spec, target):
+            if self.installer.stand_in(release).absent:
+                self.require_consent([release])
+            return self.install(release, target)
+        return self._built(self.parse(name), language, target, may_build)
+
+    def find(self, spec: Spec, target: str = "") -> Toolchain | None:
+        """The best match on this machine, if it has one."""
+        if self._has_own_trunk(spec) or self._image(spec, target):
+            return None
+        matches = [t for t in self._usable(spec.compiler, target) if spec.matches(t.version)]
+        if spec.via:
+            matches = [t for t in matches if t.origin == provider_of(spec.compiler, spec.via)]
+        # A release beats a nightly on PATH, and a dated nightly beats one of unknown age.
+        matches.sort(key=lambda each: bool(each.numbers) == ("-" not in each.version))
+        if spec.names_release:
+            matches.sort(key=lambda each: bool(each.numbers))
+        found = next(filter(self._leases.hold, reversed(matches)), None)
+        if found and found.version != spec.version and _DATED.fullmatch(found.version):
+            self._progress.note(f"Using {found.label}; `ims toolchains install {spec}` updates it.")
+        return found
+
+    def release(self, spec: Spec, target: str = "") -> Release:
+        """The newest release or preview that matches `spec`."""
+        if image := self._image(spec, target):
+            return image
+        if not spec.names_release and (preview := self.providers.preview(spec)):
+            return preview
+        releases = self.available(spec.compiler, target, spec.via)
+        if matches := [release for release in releases if spec.matches(release.version)]:
+            return matches[-1]
+        archive = f"Try rustc@archive:{spec.version}".rstrip(":") + " for Rust's own archives. "
+        elsewhere = archive * (spec.compiler == "rustc" and not spec.via and bool(spec.version))
+        if target and not releases:
+            hint = elsewhere + how_to_get(spec.compiler, target)
+            raise UnavailableError(f"there is no {spec} for {target}.", hint)
+        versions = ", ".join(release.version for release in releases) or "none"
+        raise UsageError(
+            f"there is no release {spec} to install. Available: {versions}.",
+            f"{elsewhere}Pick one of those, or give the path of a compiler that you have.",
+        )
+
+    def require_consent(self, releases: Sequence[Release]) -> None:
+        self.installer.require_consent(releases)
+
+    def install(
+        self,
+        release: Release,
+        target: str = "",
+        *,
+        borrowed: bool = False,
+        leases: Leases | None = None,
+    ) -> Toolchain:
+        """Only what is `borrowed` is ever evicted: now with `leases`, else after this command."""
+        try:
+            toolchain = self.installer.install(release, target, leases or self._leases, borrowed)
+        finally:
+            self._refresh()
+        return _for_target(self._complete(toolchain), target)
+
+    def with_shared_headers(self, toolchain: Toolchain) -> Toolchain:
+        """For a local clang that was found before a download brought the C++ headers."""
+        is_local = toolchain.origin in ("path", "added") and not toolchain.target
+        return self._complete(toolchain) if is_local and not toolchain.cxx_library else toolchain
+
+    def evict(self) -> None:
+        """Bring the store back within its budget."""
+        self.installer.budget.make_room(0)
+        self._refresh()
+
+    def stand_in(self, release: Release, target: str = "") -> Toolchain:
+        """What `install` would give, as far as the cache of measurements can tell."""
+        return _for_target(self._complete(self.installer.stand_in(release)), target)
+
+    def install_named(self, names: Sequence[str], target: str = "") -> list[Toolchain]:
+        """Every name is checked before the first download starts."""
+        specs = [self.parse(name) for name in names]
+        releases = [self._downloadable(self._as_published(spec), target) for spec in specs]
+        return [
+            self.install(release, target) if release else self._built(spec, Language.C, target)
+            for spec, release in zip(specs, releases, strict=True)
+        ]
+
+    def add(self, path: Path) -> Toolchain:
+        toolchain = self._local.add(path)
+        self._refresh()
+        return toolchain
+
+    def remove(self, name: str) -> Toolchain:
+        """Delete a downloaded toolchain or forget an added one. Its measurements stay."""
+        toolchain = self._removable(name)
+        self._leases.release(toolchain)
+        if toolchain.origin == "added":
+            self._local.forget(toolchain)
+        elif not self.store.remove(self.store.name_of(toolchain)):
+            raise ImsError(f"another command is using {toolchain.label}.", "Try when it has ended.")
+        self._refresh()
+        return toolchain
+
+    def tool(self, package: str) -> Path:
+        """The prefix of a conda-forge package such as bubblewrap, installed after asking."""
+        if prefix := self.installed_tool(package):
+            return prefix
+        if not self._progress.confirm(f"Install {package} from {CONDA}?"):
+            raise UnavailableError(f"{package} is not installed.", "Pass --yes to install it.")
+        return self.providers.conda.install_tool(package)
+
+    def installed_tool(self, package: str) -> Path | None:
+        return self.providers.conda.installed_tool(package)
+
+    def close(self) -> None:
+        self._leases.release()
+        self.providers.close()
+
+    def _usable(self, compiler: str, target: str) -> list[Toolchain]:
+        usable = (retarget(each, target) for each in self.everything if each.compiler == compiler)
+        return [each for each in usable if each]
+
+    def _as_published(self, spec: Spec) -> Spec:
+        """`spec` in its makers' words. A repository in the settings has a trunk of its own."""
+        if spec.version == "stable" and spec.via != IMAGE:
+            return replace(spec, version="")
+        means_newest = spec.version in ("trunk", "nightly") and not self._has_own_trunk(spec)
+        return replace(spec, version=_NEWEST[spec.compiler]) if means_newest else spec
+
+    def _has_own_trunk(self, spec: Spec) -> bool:
+        if spec.compiler not in DIALECTS:
+            return True
+        return spec.version == "trunk" and not spec.via and spec.compiler in self._settings.repos
+
+    def _image(self, spec: Spec, target: str) -> Release | None:
+        if spec.via == IMAGE:
+            return Release(compiler=spec.compiler, version="", provider=IMAGE, source=spec.version)
+        images = self.providers.images(spec.compiler, target) if spec.version else []
+        matches = [each for each in images if not spec.via and spec.matches(each.version)]
+        return max(matches, key=lambda each: each.numbers, default=None)
+
+    def _downloadable(self, spec: Spec, target: str) -> Release | None:
+        """None for what has to be built."""
+        if self._has_own_trunk(spec):
+            return None
+        if spec.names_release or spec.via or self._image(spec, target):
+            return self.release(spec, target)
+        if spec.version != "trunk":
+            return self.providers.preview(spec)
+        if target and spec.compiler == "gcc":
+            return None
+        try:
+            return self.providers.preview(spec)
+        except UnavailableError as error:
+            self._progress.note(f"No prebuilt {spec}: {error.message}")
+            return None
+
+    def _built(
+        self, spec: Spec, language: Language, target: str, may_build: bool = True
+    ) -> Toolchain:
+        from ims.toolchains.commits import commit_toolchain  # slow to import
+
+        return commit_toolchain(
+            spec.compiler,
+            spec.version or "trunk",
+            language=language,
+            target=target,
+            settings=self._settings,
+            progress=self._progress,
+            may_build=may_build,
+        )
+
+    def _removable(self, name: str) -> Toolchain:
+        if is_path(name):
+            path = str(Path(name).expanduser().absolute())
+            matches = [t for t in self.everything if path in (t.command[0], *t.roots[:1])]
+        else:
+            spec = self._as_published(self.parse(name))
+            of_compiler = (each for each in self.everything if each.compiler == spec.compiler)
+            matches = [each for each in of_compiler if spec.matches(each.version)]
+        ours = [each for each in matches if each.origin != "path"]
+        if not ours:
+            raise UsageError(
+                f"{name} was not installed or added by ims.", "See: ims toolchains list"
+            )
+        if len(ours) > 1:
+            choices = ", ".join(f"{each.label} ({each.command[0]})" for each in ours)
+            raise UsageError(f"{name} could mean {choices}.", "Give the full version or the path.")
+        return ours[0]
+
+    def _refresh(self) -> None:
+        self.__dict__.pop("everything", None)
+
+    def _complete(self, toolchain: Toolchain) -> Toolchain:
+        needs_headers = toolchain.dialect == "clang" and not toolchain.remote
+        return self.providers.conda.with_gcc_libraries(toolchain) if needs_headers else toolchain
+
+
+def _for_target(toolchain: Toolchain, target: str) -> Toolchain:
+    if retargeted := retarget(toolchain, target):
+        return retargeted
+    raise UnavailableError(
+        f"{toolchain.label} cannot compile for {target}.", how_to_get(toolchain.dialect, target)
+    )

@@ -1,0 +1,133 @@
+"""Compilers built from a commit, as toolchains."""
+
+import atexit
+import re
+import shlex
+import shutil
+from dataclasses import replace
+
+from ims.builders.builder import open_builder
+from ims.builders.recipe import Recipe, load_recipe
+from ims.builders.revisions import resolve
+from ims.builders.shelf import Shelf
+from ims.cache.builds import Build
+from ims.config import Settings, suggestion
+from ims.errors import UnavailableError, UsageError
+from ims.progress import Progress
+from ims.toolchains.consent import confirm_sources
+from ims.toolchains.dialects import DIALECTS, Dialect
+from ims.toolchains.specs import ALIASES
+from ims.toolchains.targets import Target, parse_target, retarget
+from ims.toolchains.toolchain import Toolchain
+from ims.values import Language, digest
+
+_HASH = re.compile("[0-9a-f]{7,64}")
+
+
+def commit_toolchain(
+    compiler: str,
+    revision: str,
+    *,
+    language: Language,
+    target: str,
+    settings: Settings,
+    progress: Progress,
+    may_build: bool = True,
+) -> Toolchain:
+    """`compiler` at `revision`, from the build cache. It is built, after asking, if need be.
+
+    Only a name that the user gave `may_build`: a finding can be anybody's.
+    """
+    if built := built_toolchain(
+        compiler, revision, language=language, target=target, settings=settings
+    ):
+        return built
+    label = f"{compiler}@{revision}"
+    if not may_build:
+        raise UnavailableError(
+            f"{label} has not been built here, and a finding cannot start a build.",
+            f"To build it, name it yourself: ims check FILE --compiler {shlex.quote(label)}",
+        )
+    recipe = recipe_for(compiler, settings, language, target)
+    confirm_sources(compiler, settings, progress)
+    with open_builder(recipe, settings, progress) as builder:
+        commit = builder.history.stand_in(resolve(builder.history, revision))
+        # The owner of a described compiler knows what it costs.
+        agreed = compiler in settings.compilers or builder.cached(commit)
+        question = f"Download or build {label}, which takes minutes to hours?"
+        if not (agreed or progress.confirm(question)):
+            raise UnavailableError(f"{label} has not been built.", "Pass --yes to build it.")
+        build = builder.unpacked(commit)
+    if build.broken:
+        raise UnavailableError(
+            f"{label} does not build. Its log: {builder.log(commit)}",
+            "Try another commit. If the machine was at fault, run: ims cache prune --broken",
+        )
+    atexit.register(builder.cache.release, build)
+    return toolchain_of(builder, commit, target, build)
+
+
+def built_toolchain(
+    compiler: str, commit: str, *, language: Language, target: str, settings: Settings
+) -> Toolchain | None:
+    """The cached build whose hash starts with `commit`, whichever repository it came from."""
+    shelf = Shelf(recipe_for(compiler, settings, language, target), settings)
+    known = shelf.known() if _HASH.fullmatch(commit) else {}
+    builds = [build for each, build in known.items() if each.startswith(commit)]
+    if len(builds) != 1 or builds[0].broken or not shelf.cache.unpack(builds[0]):
+        return None
+    atexit.register(shelf.cache.release, builds[0])
+    return toolchain_of(shelf, builds[0].commit, target, builds[0])
+
+
+def recipe_for(compiler: str, settings: Settings, language: Language, target: str) -> Recipe:
+    dialect = dialect_for(compiler, settings)
+    triple = _configured_for(parse_target(target), dialect) if target else ""
+    return replace(load_recipe(compiler, settings, language, triple), like=dialect.name)
+
+
+def _configured_for(target: Target, dialect: Dialect) -> str:
+    """One clang serves a whole family of processors."""
+    triples = {"gcc": target.gcc_triple, "clang": target.family, "rustc": target.rust_triple}
+    return triples.get(dialect.name, "")
+
+
+def spellings_of(compiler: str) -> set[str]:
+    """What a typed name may stand for, before the settings that would decide it are read."""
+    return {compiler, ALIASES.get(compiler.lower(), compiler.lower())}
+
+
+def dialect_for(compiler: str, settings: Settings) -> Dialect:
+    like = settings.compilers[compiler].like if compiler in settings.compilers else compiler
+    if dialect := DIALECTS.get(ALIASES.get(like, like)):
+        return dialect
+    raise UsageError(
+        f"[compilers.{compiler}] is like {like}, which ims does not know.",
+        suggestion(like, DIALECTS),
+    )
+
+
+def toolchain_of(shelf: Shelf, commit: str, target: str, build: Build | None = None) -> Toolchain:
+    """Describes the build of `commit`, which runs only while it is unpacked."""
+    recipe = shelf.recipe
+    tools = (f"{recipe.target}-{name}" if recipe.target else name for name in recipe.run_tools)
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        raise UnavailableError(
+            f"{recipe.compiler} needs {', '.join(missing)} on PATH to make object files.",
+            f"Install binutils{f'-{recipe.target}' * bool(recipe.target)}.",
+        )
+    build = build or shelf.cached(commit)
+    prefix = shelf.cache.path(build.key if build else recipe.key, commit)
+    is_download = build and build.key == recipe.published_key
+    making = recipe.published_key if is_download else recipe.tree_name
+    toolchain = Toolchain(
+        compiler=recipe.compiler,
+        version=commit,
+        dialect=recipe.like,
+        identity=digest("commit", making, commit, *(build.siblings.values() if build else ())),
+        origin="commit",
+        command=(str(prefix / recipe.executable),),
+        roots=(str(prefix),),
+        machine=recipe.target if recipe.like == "gcc" else "",
+    )
+    return retarget(toolchain, target) or toolchain

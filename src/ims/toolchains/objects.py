@@ -1,0 +1,58 @@
+"""Sizes and symbols of an ELF object file."""
+
+from dataclasses import dataclass
+
+import lief
+
+from ims.values import Size
+
+lief.logging.disable()
+lief.disable_leak_warning()  # a thread that still runs at exit keeps its types alive
+
+_ALLOCATED = lief.ELF.Section.FLAGS.ALLOC.value
+_EXECUTABLE = lief.ELF.Section.FLAGS.EXECINSTR.value
+_UNCOUNTED_TYPES = (lief.ELF.Section.TYPE.NOBITS, lief.ELF.Section.TYPE.NOTE)
+_UNWIND_TABLES = (".eh_frame", ".sframe", ".gcc_except_table", ".ARM.exidx", ".ARM.extab")
+_SWIFT_NOTES = (".swift_modhash", ".swift1_autolink_entries")
+UNCOUNTED_SECTIONS = _UNWIND_TABLES + _SWIFT_NOTES  # by the start of their names
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectSummary:
+    size: Size
+    functions: dict[str, int]  # bytes by symbol
+    undefined: dict[str, str]  # readable name by symbol
+
+
+def parse_object(data: bytes) -> lief.ELF.Binary | None:
+    return lief.ELF.parse(data) if data.startswith(b"\x7fELF") else None
+
+
+def is_code(section: lief.ELF.Section) -> bool:
+    return bool(section.flags & _EXECUTABLE)
+
+
+def is_counted(section: lief.ELF.Section) -> bool:
+    """Whether the section is part of `total_bytes`."""
+    return bool(
+        section.flags & _ALLOCATED
+        and section.type not in _UNCOUNTED_TYPES
+        and not str(section.name).startswith(UNCOUNTED_SECTIONS)
+    )
+
+
+def readable_name(symbol: lief.ELF.Symbol) -> str:
+    return symbol.demangled_name or str(symbol.name)
+
+
+def summarize(binary: lief.ELF.Binary) -> ObjectSummary:
+    sections = [section for section in binary.sections if is_counted(section)]
+    symbols = [symbol for symbol in binary.symtab_symbols if symbol.name]
+    return ObjectSummary(
+        size=Size(
+            code_bytes=sum(section.size for section in sections if is_code(section)),
+            total_bytes=sum(section.size for section in sections),
+        ),
+        functions={str(s.name): s.size for s in symbols if s.is_function and s.shndx},
+        undefined={str(s.name): readable_name(s) for s in symbols if not s.shndx},
+    )

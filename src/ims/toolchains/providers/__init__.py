@@ -1,0 +1,1 @@
+"""Where released compilers come from."""

@@ -1,0 +1,192 @@
+"""Compiler Explorer's compilers: nothing is installed, and the source leaves the machine."""
+
+import platform
+import re
+import shlex
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ims.errors import UnavailableError
+from ims.execution.downloads import json_of
+from ims.execution.process import Completed
+from ims.execution.services import OfflineError, base_url
+from ims.toolchains.dialects import DIALECTS, OBJECT_FILE
+from ims.toolchains.objects import ObjectSummary
+from ims.toolchains.providers.provider import Provider, Release
+from ims.toolchains.runners import Output
+from ims.toolchains.specs import Spec, full_version
+from ims.toolchains.toolchain import Compilation, Toolchain
+from ims.values import Language, Size
+
+PAUSE = 0.5  # seconds between requests, which go one at a time
+
+_LANGUAGES = {Language.C: "c", Language.CPP: "c++", Language.RUST: "rust"}
+_PROCESSOR = {"x86_64": "x86-64", "aarch64": "(?:ARM64|armv8-a)"}.get(platform.machine(), "")
+# Ids are irregular, and variants such as "(assertions)" have longer names.
+_VERSION = r"(\d+(?:\.\d+)*|\(trunk\)|nightly|beta)"
+_NAMES = {
+    "gcc": re.compile(f"{_PROCESSOR} gcc {_VERSION}", re.IGNORECASE),
+    "clang": re.compile(f"{_PROCESSOR} clang {_VERSION}"),
+    "rustc": re.compile(f"rustc {_VERSION}"),
+}
+_FILTERS = {
+    "binaryObject": True,
+    "demangle": True,  # or it hides Rust's helpers, whose symbols start with an underscore
+    **dict.fromkeys(("binary", "execute", "labels", "libraryCode"), False),
+}
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+
+
+@dataclass(frozen=True)
+class _Listed:
+    id: str
+    name: str
+    supportsBinaryObject: bool = True
+
+
+@dataclass(frozen=True)
+class _Line:
+    text: str = ""
+    opcodes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Result:
+    code: int
+    stderr: tuple[_Line, ...] = ()
+    asm: tuple[_Line, ...] = ()
+    timedOut: bool = False
+
+
+@dataclass(eq=False)
+class ExplorerProvider(Provider):
+    name = "explorer"
+
+    _ids: dict[Language, dict[str, str]] = field(default_factory=dict)  # by label
+    _turn: "threading.Lock" = field(default_factory=threading.Lock)
+    _next_request: float = 0.0
+    _gone: OfflineError | None = None
+    _has_warned: bool = False
+
+    @property
+    def place(self) -> str:
+        return base_url(self._settings, "explorer")
+
+    def releases(self, compiler: str, target: str = "") -> list[Release]:
+        if compiler not in _NAMES:
+            raise UnavailableError(
+                f"Compiler Explorer cannot measure {compiler}: it shows no machine code for it.",
+                "Leave out explorer: to use compilers on this machine.",
+            )
+        if target and compiler != "clang":
+            return []
+        return [release for release in self._all(compiler) if release.numbers]
+
+    def preview(self, spec: Spec) -> Release | None:
+        return next(
+            (each for each in self._all(spec.compiler) if each.version == spec.version), None
+        )
+
+    def describe(self, release: Release) -> Toolchain:
+        if not self._has_warned:
+            self._has_warned = True
+            self._progress.note(
+                f"Compiler Explorer: sources go to {self.place}. It shows no data bytes, so code "
+                "that only replaces a table looks like growth: confirm with `ims check`."
+            )
+        changes_daily = "" if release.numbers else time.strftime(" %F", time.gmtime())
+        return Toolchain(
+            compiler=release.compiler,
+            version=release.version,
+            dialect=release.compiler,
+            identity=f"{self.place} {release.label}{changes_daily}",
+            origin=self.name,
+            command=(release.compiler,),
+            remote=self.place,
+        )
+
+    def install(self, release: Release, target: str = "") -> Toolchain:
+        return self.describe(release)
+
+    def run(self, compilation: Compilation, command: Sequence[str], timeout: float) -> Output:
+        source = compilation.source
+        own = ("-c", "--emit=obj", source.file_name, "-o", OBJECT_FILE)  # the service sets these
+        variables = DIALECTS[compilation.toolchain.dialect].environment(command)
+        values = [{"name": name, "value": value} for name, value in variables.items()]
+        body = {
+            "source": source.text,
+            "lang": _LANGUAGES[source.language],
+            "allowStoreCodeDebug": False,
+            "options": {
+                "userArguments": shlex.join(word for word in command[1:] if word not in own),
+                "compilerOptions": {
+                    "overrides": [{"name": "env", "values": values}] * bool(values)
+                },
+                "filters": _FILTERS,
+            },
+        }
+        with self._turn:
+            if self._gone:
+                raise self._gone
+            try:
+                url = f"{self.place}/api/compiler/{self._id(compilation)}/compile"
+                time.sleep(max(0, self._next_request - time.monotonic()))
+                result = json_of(url, _Result, body)
+            except OfflineError as error:
+                self._gone = error
+                raise
+            finally:
+                self._next_request = time.monotonic() + PAUSE
+        return _output(result, source.file_name)
+
+    def _all(self, compiler: str) -> list[Release]:
+        language = Language.RUST if compiler == "rustc" else Language.CPP
+        specs = (label.split("@") for label in self._listed(language))
+        return [
+            Release(compiler=name, version=version, provider=self.name)
+            for name, version in specs
+            if name == compiler
+        ]
+
+    def _id(self, compilation: Compilation) -> str:
+        language, label = compilation.source.language, compilation.toolchain.label
+        if found := self._listed(language).get(label):
+            return found
+        raise UnavailableError(f"Compiler Explorer has no {label} for {language.display_name}")
+
+    def _listed(self, language: Language) -> dict[str, str]:
+        if language not in self._ids:
+            fields = "id,name,supportsBinaryObject"
+            url = f"{self.place}/api/compilers/{_LANGUAGES[language]}?fields={fields}"
+            self._ids[language] = {
+                f"{compiler}@{full_version(name[1].strip('()'))}": each.id
+                for each in json_of(url, list[_Listed])
+                for compiler, pattern in _NAMES.items()
+                if each.supportsBinaryObject and (name := pattern.fullmatch(each.name))
+            }
+        return self._ids[language]
+
+
+def _output(result: _Result, file_name: str) -> Output:
+    stderr = _COLOUR.sub("", "\n".join(line.text for line in result.stderr))
+    completed = Completed(
+        returncode=result.code,
+        stdout="",
+        stderr=stderr.replace("<source>", file_name),
+        stopped="time" if result.timedOut else "",
+    )
+    if not completed.ok:
+        return Output(completed)
+    functions: dict[str, int] = {}
+    function = ""
+    for line in result.asm:
+        if line.opcodes:
+            functions[function] = functions.get(function, 0) + len(line.opcodes)
+        elif line.text.endswith(":"):
+            function = line.text[:-1]
+        elif line.text.startswith(("[truncated", "<No output", "<Compilation failed")):
+            raise UnavailableError(f"Compiler Explorer shows no whole listing: {line.text}")
+    size = Size(sum(functions.values()), sum(functions.values()))
+    return Output(completed, summary=ObjectSummary(size=size, functions=functions, undefined={}))

@@ -1,0 +1,101 @@
+"""What every source of releases offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import ClassVar
+
+from ims.cache.memo import Memo
+from ims.config import Settings
+from ims.errors import UnavailableError, UsageError
+from ims.progress import Progress
+from ims.toolchains.specs import Spec
+from ims.toolchains.store import Store
+from ims.toolchains.toolchain import Toolchain
+from ims.values import version_numbers
+
+
+class UnusableError(UnavailableError):
+    """A release is of no use on this machine, and trying again at once would not help."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    compiler: str
+    version: str
+    provider: str
+    download_bytes: int = 0  # 0 where the listing does not say
+    machine: str = ""  # the triple of a cross compiler
+    source: str = ""  # its provider's name for it, such as an image or an archive
+
+    @property
+    def label(self) -> str:
+        return f"{self.compiler}@{self.version}"
+
+    @property
+    def name(self) -> str:
+        """What a user would type for it."""
+        return self.label if self.version else f"{self.compiler}@{self.provider}:{self.source}"
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return version_numbers(self.version)
+
+
+@dataclass(eq=False)
+class Provider(ABC):
+    """Its methods raise UnavailableError when the service fails."""
+
+    name: ClassVar[str]  # the `origin` of its toolchains
+
+    _settings: Settings
+    _store: Store
+    _progress: Progress
+    _memo: Memo
+
+    @property
+    def place(self) -> str:
+        """Where it lists from. A listing is kept for a day under this name, if there is one."""
+        return ""
+
+    @abstractmethod
+    def releases(self, compiler: str, target: str = "") -> list[Release]:
+        """The numbered releases that can emit `target`, in any order."""
+
+    def preview(self, spec: Spec) -> Release | None:
+        """The unnumbered build, such as a nightly, if `spec` has the form of one's name."""
+        return None
+
+    def download_bytes(self, release: Release) -> int:
+        return release.download_bytes
+
+    @abstractmethod
+    def describe(self, release: Release) -> Toolchain:
+        """The toolchain that `install` would give, or at least one with the same identity."""
+
+    @abstractmethod
+    def install(self, release: Release, target: str = "") -> Toolchain:
+        """Fetch what is missing of `release`, and what it needs for `target`."""
+
+    def close(self) -> None:  # noqa: B027
+        """End what it started."""
+
+    def _toolchain(self, release: Release, prefix: Path, identity: str) -> Toolchain:
+        return Toolchain(
+            compiler=release.compiler,
+            version=release.version,
+            dialect=release.compiler,
+            identity=identity,
+            origin=self.name,
+            command=(str(prefix / "bin" / release.compiler),),
+            roots=(str(prefix),),
+            machine=release.machine,
+        )
+
+
+def day_named(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError as error:
+        raise UsageError(f"{text} is no date.", "Write it as YYYY-MM-DD.") from error

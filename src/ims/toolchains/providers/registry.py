@@ -1,0 +1,141 @@
+"""Which provider serves which name, and what they have."""
+
+import importlib
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from ims.cache.memo import Memo
+from ims.config import Settings
+from ims.errors import UnavailableError
+from ims.execution.services import OFF, OfflineError
+from ims.progress import Progress
+from ims.toolchains.providers.conda import CondaProvider
+from ims.toolchains.providers.provider import Provider, Release
+from ims.toolchains.runners import Output, Runner
+from ims.toolchains.specs import Spec
+from ims.toolchains.store import Store
+from ims.toolchains.toolchain import Compilation
+
+CONDA, IMAGE, EXPLORER = "conda-forge", "image", "explorer"
+
+# Imported when first used, since their libraries are slow to load.
+_CLASSES = {
+    CONDA: "conda.CondaProvider",
+    "rust-lang": "rust.RustProvider",
+    "swift.org": "swift.SwiftProvider",
+    "prebuilt": "trunk.TrunkProvider",
+    IMAGE: "images.ImageProvider",
+    EXPLORER: "explorer.ExplorerProvider",
+}
+_ARCHIVES = {"gcc": "prebuilt", "clang": "prebuilt", "rustc": "rust-lang", "swiftc": "swift.org"}
+_LISTING_LIFETIME = 24 * 3600
+
+
+@dataclass(frozen=True)
+class _Listing:
+    made_at: float
+    releases: list[Release]
+
+
+def provider_of(compiler: str, via: str) -> str:
+    return _ARCHIVES[compiler] if via == "archive" else via
+
+
+class Providers:
+    def __init__(self, settings: Settings, store: Store, progress: Progress, memo: Memo) -> None:
+        self._settings = settings
+        self._store = store
+        self._progress = progress
+        self._memo = memo
+        self._made: dict[str, Provider] = {}
+        self._failures: dict[str, UnavailableError] = {}  # so that no timeout is sat out twice
+        self._lock = threading.Lock()
+
+    def __getitem__(self, name: str) -> Provider:
+        with self._lock:
+            if name not in self._made:
+                module, _, kind = f"{__package__}.{_CLASSES[name]}".rpartition(".")
+                make = getattr(importlib.import_module(module), kind)
+                self._made[name] = make(self._settings, self._store, self._progress, self._memo)
+            return self._made[name]
+
+    @property
+    def conda(self) -> CondaProvider:
+        return cast(CondaProvider, self[CONDA])
+
+    def releases(self, compiler: str, target: str = "", via: str = "") -> list[Release]:
+        """Oldest first. It fails only if no provider has any."""
+        releases: dict[str, Release] = {}
+        errors = []
+        for name in self._names(compiler, via):
+            try:
+                releases |= {each.version: each for each in self._listing(name, compiler, target)}
+            except UnavailableError as error:
+                errors.append(error)
+        if errors and not releases:
+            raise errors[0]
+        for failure in errors:
+            self._progress.note(f"Some {compiler} releases are not listed: {failure.message}")
+        return sorted(releases.values(), key=lambda release: release.numbers)
+
+    def images(self, compiler: str, target: str = "") -> list[Release]:
+        """Those that the settings name."""
+        return self[IMAGE].releases(compiler, target) if self._settings.images else []
+
+    def preview(self, spec: Spec) -> Release | None:
+        name = EXPLORER if spec.via == EXPLORER else _ARCHIVES.get(spec.compiler)
+        return self[name].preview(spec) if name else None
+
+    def download_bytes(self, release: Release) -> int:
+        """0 if that cannot be told; installing it will say why."""
+        if release.download_bytes or release.provider in self._failures:
+            return release.download_bytes
+        try:
+            return self[release.provider].download_bytes(release)
+        except UnavailableError as error:
+            self._remember(release.provider, error)
+            return 0
+
+    def run(self, compilation: Compilation, command: Sequence[str], timeout: float) -> Output:
+        """Run a remote toolchain."""
+        return cast(Runner, self[compilation.toolchain.origin]).run(compilation, command, timeout)
+
+    def close(self) -> None:
+        for provider in self._made.values():
+            provider.close()
+
+    def _names(self, compiler: str, via: str) -> list[str]:
+        """Of two that have a release, the later serves it."""
+        if compiler not in _ARCHIVES:
+            return []
+        if via:
+            return [provider_of(compiler, via)]
+        names = [_ARCHIVES[compiler] if compiler == "swiftc" else CONDA]
+        if compiler == "rustc" and self._settings.mirrors.get("rust", OFF) != OFF:
+            names.insert(0, _ARCHIVES[compiler])
+        return names + [IMAGE] * bool(self._settings.images)
+
+    def _listing(self, name: str, compiler: str, target: str) -> list[Release]:
+        provider = self[name]
+        if not provider.place:
+            return provider.releases(compiler, target)
+        key = f"listing {provider.place} {compiler} {target}"
+        listing = self._memo.get(key, _Listing)
+        if listing is None or time.time() - listing.made_at > _LISTING_LIFETIME:
+            try:
+                if name in self._failures:
+                    raise self._failures[name]
+                listing = _Listing(time.time(), provider.releases(compiler, target))
+                self._memo.set(key, listing)
+            except UnavailableError as error:
+                self._remember(name, error)
+                if listing is None:
+                    raise
+        return listing.releases
+
+    def _remember(self, name: str, error: UnavailableError) -> None:
+        if isinstance(error, OfflineError):
+            self._failures[name] = error

@@ -1,0 +1,254 @@
+"""Compiling for a machine other than this one."""
+
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from ims.config import suggestion
+from ims.errors import UsageError
+from ims.toolchains.toolchain import Toolchain
+
+# A preset is a triple and a processor.
+PRESETS = {
+    "cortex-m0": ("thumbv6m-none-eabi", "cortex-m0"),
+    "cortex-m3": ("thumbv7m-none-eabi", "cortex-m3"),
+    "cortex-m4": ("thumbv7em-none-eabi", "cortex-m4"),
+    "cortex-m33": ("thumbv8m.main-none-eabi", "cortex-m33"),
+    "rv32imc": ("riscv32imc-unknown-none-elf", ""),
+    "rv32imac": ("riscv32imac-unknown-none-elf", ""),
+    "aarch64": ("aarch64-linux-gnu", ""),
+}
+
+# The first word of a triple, and the family that one cross GCC and one emulator serve.
+_FAMILIES = {
+    r"aarch64|arm64": "aarch64",
+    r"(arm|thumb)(v\d[\w.]*)?": "arm",
+    r"riscv32[a-z]*": "riscv32",
+    r"riscv(64[a-z]*)?": "riscv64",  # xPack names no word size
+    r"x86_64|amd64": "x86_64",
+    r"i[3-6]86": "i386",
+    r"(powerpc|ppc)64le": "ppc64le",
+    r"(powerpc|ppc)64": "ppc64",
+    r"powerpc|ppc": "ppc",
+}
+_OWN_FAMILIES = re.compile(
+    r"aarch64_be|arc|armeb|avr|bpf(e[bl])?|csky|hexagon|loongarch(32|64)|m68k|microblaze"
+    r"|mips(64)?(el)?|msp430|nios2|or1k|rl78|rx|s390x|sh4?|sparc(64)?|tricore|xtensa"
+)
+_NOT_ELF = re.compile(r"apple|darwin|macos|ios|windows|mingw|cygwin|msvc|uefi")
+_SYSTEM = re.compile(r"linux|\w+bsd|rtems|fuchsia")
+
+_THUMB_ARCHITECTURES = {
+    "thumbv6m": "armv6s-m",
+    "thumbv7m": "armv7-m",
+    "thumbv7em": "armv7e-m",
+    "thumbv8m.base": "armv8-m.base",
+    "thumbv8m.main": "armv8-m.main",
+}
+_NEWLIB_HEADERS = Path("/usr/include/newlib")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    name: str  # as the user gave it
+    family: str  # as in qemu-FAMILY
+    system: str  # "linux", or empty for bare metal
+    gcc_triple: str  # what a GCC and its binutils are configured for
+    clang_triple: str
+    rust_triple: str
+    cpu: str = ""
+    gcc_flags: tuple[str, ...] = ()
+    clang_flags: tuple[str, ...] = ()
+    clang_pins: tuple[str, ...] = ()  # what GCC does unasked; a project's files go without
+
+    def is_served_by(self, machine: str) -> bool:
+        """Whether a GCC that is configured for the triple `machine` can emit it."""
+        ours, theirs = self.family, _family(machine)
+        if self.gcc_flags and ours.startswith("riscv"):  # the flags choose the word size
+            ours, theirs = ours[:5], theirs[:5]
+        same_floats = not self.system or machine.endswith("hf") == self.gcc_triple.endswith("hf")
+        return ours == theirs and self.system == _system(machine) and same_floats
+
+
+def is_triple(text: str) -> bool:
+    return bool(_family(text) and re.fullmatch(r"[\w.]+(-[\w.]+){1,3}|avr|msp430", text))
+
+
+@cache
+def parse_target(name: str) -> Target:
+    """The preset or triple `name`. Triples may be spelled as GCC, clang or rustc do."""
+    triple, cpu = PRESETS.get(name.lower(), (name, ""))
+    if not is_triple(triple):
+        hint = f"{suggestion(name, PRESETS)} A triple works too, such as arm-none-eabi."
+        raise UsageError(f"unknown target {name}.", hint)
+    if _NOT_ELF.search(triple):
+        raise UsageError(
+            f"{name} does not use ELF objects, which are all that ims can measure.",
+            "Use a Linux or bare-metal triple for the same processor.",
+        )
+    processor, family, system = triple.partition("-")[0], _family(triple), _system(triple)
+    environment = triple.rpartition("-")[2] if "-" in triple else "elf"
+    if system:
+        environment = "gnu" if environment == system else environment
+        rust_triple = f"{processor}-unknown-{system}" + f"-{environment}" * (system == "linux")
+    else:
+        rust_triple = triple
+    target = Target(
+        name=name,
+        family=family,
+        system=system,
+        gcc_triple=f"{processor}-linux-{environment}" if system == "linux" else triple,
+        clang_triple=triple,
+        rust_triple=rust_triple.replace("riscv64-", "riscv64gc-"),
+        cpu=cpu,
+        clang_pins=() if system else ("-fomit-frame-pointer",),  # the default only from clang 20
+    )
+    if family == "arm":
+        return _arm(target, processor, environment)
+    return _riscv(target, processor) if family.startswith("riscv") else target
+
+
+def retarget(toolchain: Toolchain, target: str) -> Toolchain | None:
+    """`toolchain` set up for `target` (empty for this machine), or None if it cannot emit that."""
+    if not target:
+        return None if toolchain.machine else toolchain
+    parsed = parse_target(target)
+    if toolchain.target == target:
+        return toolchain
+    command = _COMMANDS.get(toolchain.dialect, lambda *_: None)(toolchain, parsed)
+    if command is None:
+        return None
+    added = [word for word in command if word not in toolchain.command]
+    is_cross = toolchain.dialect == "clang" or bool(toolchain.machine)
+    return replace(
+        toolchain,
+        command=command,
+        identity=" ".join((toolchain.identity, *added)),
+        target=target,
+        # Those are this machine's C++ headers and libraries.
+        cxx_flags=() if is_cross else toolchain.cxx_flags,
+        cxx_library="" if is_cross else toolchain.cxx_library,
+        link_flags=() if is_cross else toolchain.link_flags,
+    )
+
+
+def target_pins(toolchain: Toolchain) -> tuple[str, ...]:
+    """Flags that keep a default for the target from passing for a difference in optimization."""
+    is_clang = toolchain.target and toolchain.dialect == "clang"
+    return parse_target(toolchain.target).clang_pins if is_clang else ()
+
+
+def how_to_get(compiler: str, target: str) -> str:
+    """The next step for a user who has no `compiler` for `target`."""
+    parsed = parse_target(target)
+    if compiler == "rustc":
+        return f"It needs the library of that target: rustup target add {parsed.rust_triple}"
+    if compiler == "gcc":
+        return (
+            f"Put {parsed.gcc_triple}-gcc on PATH (Debian: gcc-{parsed.gcc_triple}), "
+            "add one with `ims toolchains add PATH`, or use --compiler clang."
+        )
+    return "Only gcc, clang and rustc take --target."
+
+
+@cache
+def c_headers(target: Target) -> Path | None:
+    """The target's C library headers: a cross GCC's, or else newlib's, which suit any processor."""
+    return next((each for each in _header_folders(target) if (each / "stdio.h").is_file()), None)
+
+
+def _header_folders(target: Target) -> Iterator[Path]:
+    triple = target.gcc_triple
+    if driver := shutil.which(f"{triple}-gcc"):
+        home = Path(driver).resolve().parent.parent / triple
+        yield from (home / "include", home / "libc/usr/include", home / "sysroot/usr/include")
+    yield from (Path("/usr", triple, "include"), Path("/usr/lib", triple, "include"))
+    yield _NEWLIB_HEADERS
+
+
+def _family(triple: str) -> str:
+    processor = triple.partition("-")[0]
+    if _OWN_FAMILIES.fullmatch(processor):
+        return processor
+    return next((name for start, name in _FAMILIES.items() if re.fullmatch(start, processor)), "")
+
+
+def _system(triple: str) -> str:
+    return match[0] if (match := _SYSTEM.search(triple)) else ""
+
+
+def _arm(target: Target, processor: str, environment: str) -> Target:
+    if target.system:
+        target = replace(target, gcc_triple=f"arm-{target.system}-{environment}")
+    else:
+        pins = (*target.clang_pins, "-fshort-enums")
+        target = replace(target, gcc_triple="arm-none-eabi", clang_pins=pins)
+    if processor not in _THUMB_ARCHITECTURES:
+        thumb = ("-mthumb",) * processor.startswith("thumb")
+        version = re.search(r"v(\d+)([ar]?)$|v(\w+)", processor)
+        plain = version and (version[3] or f"{version[1]}-{version[2] or 'a'}".replace("6-a", "6"))
+        architecture = (f"-march=armv{plain}",) if plain and not environment.endswith("hf") else ()
+        return replace(target, gcc_flags=(*thumb, *architecture))
+    cpu = (f"-mcpu={target.cpu}",) if target.cpu else ()
+    is_hard = environment.endswith("hf")
+    floats = "-mfloat-abi=hard" if is_hard else "-mfloat-abi=soft"
+    architecture = (f"-march={_THUMB_ARCHITECTURES[processor]}{'+fp' * is_hard}",)
+    return replace(
+        target,
+        gcc_flags=("-mthumb", *(cpu or architecture), floats),
+        clang_flags=(*cpu, floats) if cpu else (),
+        clang_pins=target.clang_pins if cpu else (*target.clang_pins, floats),
+    )
+
+
+def _riscv(target: Target, processor: str) -> Target:
+    bits, extensions = processor[5:7] or "32", processor[7:]
+    tail = "linux-gnu" if target.system else "unknown-elf"
+    target = replace(target, gcc_triple=f"riscv64-{tail}", clang_triple=f"riscv{bits}-{tail}")
+    if processor in ("riscv", "riscv64"):
+        return target
+    is_clangs_default = not extensions
+    extensions = extensions or ("gc" if target.system else "imac")
+    floats = next((abi for letter, abi in ("ee", "gd", "dd", "ff") if letter in extensions), "")
+    flags = (f"-march=rv{bits}{extensions}", f"-mabi={'ilp32' if bits == '32' else 'lp64'}{floats}")
+    return replace(target, gcc_flags=flags, clang_flags=() if is_clangs_default else flags)
+
+
+def _is_this_machine(target: Target) -> bool:
+    return target.is_served_by(f"{platform.machine()}-linux-gnu")
+
+
+def _gcc(toolchain: Toolchain, target: Target) -> tuple[str, ...] | None:
+    if not toolchain.machine:
+        return (*toolchain.command, *target.gcc_flags) if _is_this_machine(target) else None
+    if not target.is_served_by(toolchain.machine):
+        return None
+    # Last in the search, so that a GCC with a C library of its own keeps it.
+    headers = c_headers(target)
+    return (*toolchain.command, *target.gcc_flags, *([f"-idirafter{headers}"] if headers else ()))
+
+
+def _clang(toolchain: Toolchain, target: Target) -> tuple[str, ...]:
+    flags = (f"--target={target.clang_triple}", *target.clang_flags)
+    if _is_this_machine(target):
+        return (*toolchain.command, *flags)
+    # A sysroot without headers keeps this machine's out, and a later --sysroot still wins.
+    headers = c_headers(target)
+    search = ("--sysroot=/nonexistent", *([f"-idirafter{headers}"] if headers else ()))
+    return (toolchain.command[0], *flags, *search)
+
+
+def _rustc(toolchain: Toolchain, target: Target) -> tuple[str, ...] | None:
+    libraries = Path(toolchain.command[0]).parent.parent / "lib/rustlib"
+    # rustup's proxy has no such folder, and says itself what is missing.
+    if libraries.is_dir() and not (libraries / target.rust_triple).is_dir():
+        return None
+    cpu = (f"-Ctarget-cpu={target.cpu}",) if target.cpu else ()
+    return (*toolchain.command, f"--target={target.rust_triple}", *cpu)
+
+
+_COMMANDS = {"gcc": _gcc, "clang": _clang, "rustc": _rustc}
