@@ -1,0 +1,3 @@
+long f(char a) {
+  return (a & 0xf000) % 3;
+}

@@ -1,0 +1,155 @@
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from ims.builders.builder import open_builder
+from ims.builders.recipe import Recipe
+from ims.config import Settings
+from ims.errors import ImsError
+from ims.progress import Progress
+from tests.bisect.engine import BASE_IMAGE, containers_of, require_engine
+from tests.bisect.toy import LOOP, LOOP_BUG, Toy
+from tests.bisect.waiting import is_running, wait_until
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return Toy(tmp_path)
+
+
+@contextmanager
+def builder_of(toy, build="sh build.sh", settings=(), **changes):
+    recipe = Recipe(
+        compiler="toycc",
+        like="gcc",
+        repo=str(toy.repo),
+        build=build,
+        executable="bin/toycc",
+        image=BASE_IMAGE,
+    )
+    chosen = Settings(cache_dir=toy.cache, **{"builder": "host", **dict(settings)})
+    with open_builder(replace(recipe, **changes), chosen, Progress()) as builder:
+        yield builder
+
+
+def test_a_broken_commit_is_remembered_with_its_log(toy):
+    broken = toy.commit("Break", {"build.sh": "echo no semicolon; exit 2"})
+    for builds in (1, 0):
+        with builder_of(toy) as builder:
+            assert builder.build(broken).broken and len(builder.made) == builds
+            assert "no semicolon" in builder.log(broken).read_text()
+    toy.json("cache", "prune", "--broken")
+    assert not toy.built()
+
+
+@pytest.mark.parametrize(
+    ("build", "problem", "next_step"),
+    [
+        ("echo data | cat >/dev/full", "no disk space", "ims cache prune"),
+        ("kill -9 $$", "was killed", "resume"),
+        ("sleep 60", "took over 2 s", "IMS_BUILD_TIMEOUT"),
+        ("no-such-make", "has never worked here", "Install what is missing"),
+        ("true", "bin/toycc: not found", "correct the recipe"),
+    ],
+)
+def test_a_failure_of_the_machine_is_not_held_against_the_commit(toy, build, problem, next_step):
+    with builder_of(toy, build, {"build_timeout": 2}) as builder, pytest.raises(ImsError) as caught:
+        builder.build(toy.root)
+    assert problem in caught.value.message and next_step in caught.value.hint
+    assert not toy.built()
+
+
+def test_a_commit_that_lacked_a_tool_is_built_again_once_it_is_there(toy, monkeypatch):
+    script = (toy.repo / "build.sh").read_text()
+    commit = toy.commit("Use a tool", {"build.sh": f"{script}new-tool\n"})
+    with builder_of(toy) as builder:
+        builder.build(toy.root)
+        assert builder.build(commit).broken
+        (toy.folder / "new-tool").write_text("#!/bin/sh\n")
+        (toy.folder / "new-tool").chmod(0o755)
+        monkeypatch.setenv("PATH", str(toy.folder), prepend=":")
+        assert not builder.build(commit).broken
+
+
+def test_a_build_that_cannot_fit_is_not_started(toy):
+    with builder_of(toy, disk_gb=1e9) as builder, pytest.raises(ImsError, match="no disk space"):
+        builder.build(toy.root)
+
+
+def test_a_reused_tree_falls_back_to_a_clean_build(toy):
+    build = 'test ! -f "$IMS_BUILD/stale" && touch "$IMS_BUILD/stale" && sh build.sh'
+    with builder_of(toy, build, incremental=True) as builder:
+        builder.build(toy.root)
+        [commit] = toy.work()
+        assert not builder.build(commit).broken
+        log = builder.log(commit).read_text()
+    assert log.index("incremental build") < log.index("clean build")
+
+
+def test_a_described_compiler_starts_clean_and_may_embed_its_prefix(toy):
+    build = 'test ! -f left && touch left && sh build.sh && echo "$PREFIX" >"$PREFIX/home"'
+    with builder_of(toy, build) as builder:
+        for commit in (toy.root, *toy.work()):
+            folder = builder.cache.path(builder.unpacked(commit).key, commit)
+            assert (folder / "home").read_text().strip() == str(folder)
+            assert "incremental" not in builder.log(commit).read_text()
+
+
+def test_a_damaged_entry_is_built_again(toy):
+    with builder_of(toy) as builder:
+        build = builder.build(toy.root)
+        builder.cache.path(build.key, toy.root, ".tar.zst").write_bytes(b"rubbish")
+        builder.unpacked(toy.root)
+        assert len(builder.made) == 2
+        assert (builder.cache.path(build.key, toy.root) / "bin/toycc").exists()
+
+
+def test_the_least_recently_used_builds_go_first_and_none_in_use_is_lost(toy):
+    first, second, third = toy.work(3)
+    build = 'sh build.sh && head -c 100000 /dev/urandom >"$PREFIX/ballast"'
+    with builder_of(toy, build, {"build_cache_gb": 250e-6}) as builder:
+        builder.build(first)
+        builder.build(second)
+        time.sleep(0.02)
+        in_use = builder.unpacked(first)
+        builder.build(third)
+        assert toy.built() == {first, third}
+        assert len(toy.json("cache", "info")["builds"]) == 2
+        assert toy.json("cache", "prune", "--all")["removed_builds"] == 2
+        assert (builder.cache.path(in_use.key, first) / "bin/toycc").exists()
+        builder.cache.release(in_use)
+    assert not list(toy.cache.glob("builds/*/*"))
+
+
+def test_two_commands_that_want_one_commit_build_it_once(toy):
+    script = (toy.repo / "build.sh").read_text()
+    toy.commit("Count", {"build.sh": f"echo built >>{toy.folder}/count; sleep 2\n{script}"})
+    check = ("check", toy.case("loop.c", LOOP), "--compiler", "toycc@trunk", "--oracle", "pipeline")
+    commands = [toy.start(*check) for _ in range(2)]
+    assert [(each.communicate(), each.returncode)[1] for each in commands] == [0, 0]
+    assert (toy.folder / "count").read_text() == "built\n"
+
+
+@pytest.mark.parametrize("builder", ["host", "docker"])
+def test_a_killed_bisection_leaves_nothing_running_and_resumes(toy, builder):
+    if builder == "docker":
+        require_engine()
+    toy.env["IMS_BUILDER"] = builder
+    script = (toy.repo / "build.sh").read_text()
+    hang = 'if [ ! -f "$CCACHE_DIR/hung" ]; then echo $$ >"$CCACHE_DIR/hung"; sleep 600; fi\n'
+    toy.commit("Hang once", {"build.sh": hang + script})
+    culprit = toy.regress(LOOP_BUG)
+    ends = ("--compiler", "toycc", "--good", toy.root)  # a named good end is built first
+    with toy.start("bisect", toy.case("loop.c", LOOP), *ends) as command:
+        wait_until(lambda: any(each.read_text() for each in toy.cache.glob("trees/*/ccache/hung")))
+        command.kill()
+    if builder == "docker":
+        wait_until(lambda: not containers_of(command.pid))
+    else:
+        shell = int(next(toy.cache.glob("trees/*/ccache/hung")).read_text())
+        wait_until(lambda: not is_running(shell))
+    assert toy.built() == {toy.root}
+    result = toy.bisect("loop.c")
+    assert (result["builds"], result["cases"][0]["first_bad"]) == (2, culprit)

@@ -1,0 +1,53 @@
+import pytest
+
+from ims.errors import UsageError
+from ims.generation.instructions import Edit, Instruction, load_instructions
+from ims.values import Language
+
+
+def load(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    return load_instructions(tmp_path / name)
+
+
+def test_the_papers_fifteen_have_five_dead_ones_and_lead_ins_for_every_language():
+    instructions = load_instructions()
+    assert (len(instructions), sum(each.dead for each in instructions)) == (15, 5)
+    assert all(all(each.lead_ins_for(language)) for each in instructions for language in Language)
+
+
+def test_a_plain_list_may_have_a_bom_crlf_comments_and_latin_1(tmp_path):
+    assert load(tmp_path, "a.txt", b"\xef\xbb\xbf# mine\r\nadd a goto\r\n\r\nadd a Dead loop") == (
+        Instruction(text="add a goto"),
+        Instruction(text="add a Dead loop", dead=True),
+    )
+    assert load(tmp_path, "b.txt", b"add a caf\xe9") == (Instruction(text="add a café"),)
+
+
+def test_toml_may_have_a_bom_and_crlf(tmp_path):
+    data = b'\xef\xbb\xbf[[instruction]]\r\ntext = "x"\r\nedit = "condition"\r\nlead_ins.c = ["&&"]'
+    [instruction] = load(tmp_path, "a.toml", data)
+    assert instruction.edit is Edit.CONDITION
+    assert instruction.lead_ins_for(Language.CPP) == ("&&",)
+    assert instruction.lead_ins_for(Language.RUST) == ("",)
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [
+        (b'[[instruction]]\ntext = "x"\ndaed = true', "Did you mean dead?"),
+        (b'[[instructions]]\ntext = "x"', "Did you mean instruction?"),
+        (b'[[instruction]]\ntext = "x"\nlead_ins.rsut = []', "Did you mean rust?"),
+        (b'[[instruction]]\ntext = "x"\nlead_ins.c = ["$vra"]', "Did you mean var?"),
+        (b'[[instruction]]\ntext = "x"\nweight = 0', "weight"),
+        (b"[[instruction]]\ndead = true", "text"),
+        (b"[[instruction]\n", "line 1"),
+        (b"instruction = 3", "cannot read"),
+        (b"", "holds no instructions"),
+        ("add a loop".encode("utf-16"), "not a UTF-8 text file"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_cause(tmp_path, data, complaint):
+    with pytest.raises(UsageError) as error:
+        load(tmp_path, "a.toml", data)
+    assert complaint in str(error.value)

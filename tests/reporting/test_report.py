@@ -1,0 +1,236 @@
+"""`ims report ID` and its `repro.sh`."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+from markdown_it import MarkdownIt
+
+from ims.findings.finding import ReleaseSizes, Side, StoredComparison, Witness
+from ims.findings.fingerprint import Fingerprint, Flip
+from ims.oracles.plan import Request
+from ims.oracles.rule import Rule
+from ims.reporting.explorer import compiler_id
+from ims.reporting.rendering import render
+from ims.reporting.report import current_report, report_on, size_report
+from ims.reporting.wording import History
+from ims.screening.screen import screen
+from ims.syntax.reading import read_source
+from ims.toolchains.toolchain import Compilation
+from ims.values import Language, Oracle, Size
+from tests.reporting.samples import AWKWARD, screened, with_history
+from tests.support import CASES, TRAPS, faulty_gcc, ims, ims_json, toolchain
+
+RAMP = ("gcc-vrp-dead-loop-1.c", "dead", "gcc", ["12.4", "13.3", "14.2"])
+FILL = ("llvm-dead-loop-iv-1.c", "dead", "clang", ["18", "19"])
+
+
+def run_repro(script, folder, *arguments, env=None):
+    """In an empty folder, which must stay empty."""
+    (folder := folder / "empty").mkdir(exist_ok=True)
+    done = subprocess.run(
+        ["sh", script, *arguments], cwd=folder, env=env, capture_output=True, text=True
+    )
+    assert not list(folder.iterdir())
+    return done.returncode, [int(n) for n in re.findall(r"(\d+) code bytes", done.stdout)]
+
+
+@pytest.mark.parametrize(
+    ("case", "sizes", "convention"),
+    [
+        (RAMP, [60, 6], "Known to work: "),
+        (("gcc-xor-phi-range-1.c", "version", "gcc", ["12.4", "13.3"]), [34, 3], "[13 Regression]"),
+        (FILL, [82, 4], "missed-optimization"),
+        (("rust-enum-bounds-1.rs", "version", "rustc", ["1.85", "1.90"]), [71, 25], "It most rec"),
+        (("swift-dead-loop-1.swift", "dead", "swiftc", ["6.0"]), [131, 4], "### Expected behavior"),
+    ],
+    ids=["gcc dead", "gcc version", "clang", "rustc", "swiftc"],
+)
+def test_repro_gets_the_reported_sizes(bench, workspace, tmp_path, case, sizes, convention):
+    result = ims_json("report", screened(bench, workspace, *case).id[:6], cwd=tmp_path)
+    text = (tmp_path / result["file"]).read_text()
+    assert convention in text
+    assert [int(n) for n in re.findall(r"^(\d+) bytes of code", text, re.MULTILINE)] == sizes
+    assert run_repro(tmp_path / result["repro"], tmp_path) == (0, sizes)
+    assert str(bench.settings.cache_dir) not in text + (tmp_path / result["repro"]).read_text()
+
+
+def test_repro_takes_the_readers_compiler(bench, workspace, tmp_path):
+    report_on(bench, workspace, screened(bench, workspace, *RAMP)).write(tmp_path)
+    script, without_ims = tmp_path / "repro.sh", {"PATH": os.environ["PATH"]}
+    bad, good = (toolchain(bench, name).command[0] for name in ("gcc@13.3", "gcc@12.4"))
+    assert run_repro(script, tmp_path, bad, env=without_ims) == (0, [60, 6])
+    assert run_repro(script, tmp_path, good, env=without_ims) == (1, [6, 6])
+    assert run_repro(script, tmp_path, "/no/such/gcc", env=without_ims) == (2, [])
+    (tmp_path / "bin").mkdir()
+    (stand_in := tmp_path / "bin/gcc-14").write_text(f'#!/bin/sh\nexec {good} "$@"\n')
+    stand_in.chmod(0o755)
+    without_the_suspect = {"PATH": f"{stand_in.parent}:{os.environ['PATH']}"}
+    assert run_repro(script, tmp_path, env=without_the_suspect) == (2, [6, 6])
+
+
+def test_repro_applies_the_rule_of_the_finding(bench, workspace, tmp_path):
+    finding = screened(bench, workspace, *RAMP)
+    stored = replace(finding.comparisons[0], rule=Rule(min_bytes=55))
+    size_report(bench, finding, stored).write(tmp_path)
+    assert run_repro(tmp_path / "repro.sh", tmp_path) == (1, [60, 6])
+
+
+def test_a_workaround_is_measured_on_the_reported_compiler(bench, workspace):
+    finding = screened(bench, workspace, "gcc-os-memcmp-1.c", "pipeline", "gcc", ["13.3"])
+    [stored] = finding.comparisons
+
+    def body_with(*options):
+        cures = tuple(Flip(name=each, flags=(each,), bytes=99, exact=True) for each in options)
+        claimed = replace(stored, fingerprint=Fingerprint(cures=cures))
+        return size_report(bench, finding, claimed).body
+
+    reference = stored.witness.reference
+    cure = f"-{reference.level}"
+    expected = f"Workaround: {cure} ({reference.size.code_bytes} bytes with GCC 13.3)"
+    assert expected in body_with("-fno-ident", cure)
+    assert "Workaround" not in body_with("-fno-ident")
+
+
+def test_a_folder_holds_one_report_and_its_script(bench, workspace, tmp_path):
+    finding = screened(bench, workspace, *FILL)
+    [by_clang] = finding.comparisons
+    folder = workspace.folder(finding.id)
+    by_gcc = report_on(bench, workspace, screened(bench, workspace, *RAMP))
+    by_gcc.write(folder)
+    assert current_report(folder, by_clang) is None
+    path = report_on(bench, workspace, finding).write(folder)
+    assert list(folder.glob("report.*")) == [path] == [current_report(folder, by_clang)]
+    (own := tmp_path / "report.md").write_text("My notes")
+    by_gcc.write(tmp_path)
+    assert own.exists()
+
+
+def test_target_and_flag_choose_among_the_comparisons(bench, workspace, tmp_path):
+    finding = screened(bench, workspace, *RAMP)
+    request = Request(oracles=(Oracle.DEAD,), compilers=("gcc",), flags=("-fno-ident",))
+    screen(bench, workspace, [finding], request, "13.3")
+    assert "-fno-ident" in ims_json("report", finding.id, "--flag=-fno-ident", cwd=tmp_path)["body"]
+    done = ims("report", finding.id, "--target=cortex-m4", cwd=tmp_path)
+    assert (done.returncode, "no such violation" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("target", ["", "cortex-m4", "powerpc64-linux-gnu"])
+@pytest.mark.parametrize("file", ["switch-table.c", "eh-frame.c", "text-unlikely.c"])
+def test_the_shell_counts_bytes_as_ims_does(bench, tmp_path, file, target):
+    compiler = toolchain(bench, "clang@19", target=target)
+    compilation = Compilation(source=read_source(TRAPS / file), toolchain=compiler, level="O2")
+    (tmp_path / "case.o").write_bytes(bench.measurer.object_code(compilation))
+    script = render("sizes.sh") + "sizes case.o"
+    printed = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True)
+    assert Size(*map(int, printed.split())) == bench.measurer.measure(compilation).size
+
+
+def test_a_gcc_report_names_the_branches_the_commit_and_both_outputs(bench, workspace):
+    finding = with_history(workspace, screened(bench, workspace, *RAMP), "Drop the old pass")
+    report = report_on(bench, workspace, finding)
+    assert re.fullmatch(r"\[13/14(/\d+)* Regression\] Dead code .* since r13-1234", report.title)
+    for part in ("Started with r13-1234-gabc123", "Drop the old pass", "mov eax, 0xc", "tree-vrp"):
+        assert part in report.body
+    state = json.loads(base64.urlsafe_b64decode(report.link.rpartition("/")[2] + "=="))
+    assert [each["source"] for each in state["sessions"]] == [
+        finding.source.text,
+        finding.baseline.text,
+    ]
+    assert state["sessions"][0]["compilers"][0]["id"] == "cg142"
+
+
+def test_a_commit_is_blamed_only_if_it_was_singled_out(bench, workspace):
+    finding = with_history(workspace, screened(bench, workspace, *RAMP), "Innocent")
+    [stored] = finding.comparisons
+    culprit = replace(stored.culprit, status="reference_improved")
+    finding = workspace.update(
+        finding.id, lambda f: f.with_comparison(replace(stored, culprit=culprit))
+    )
+    assert not re.search("r13|Innocent", report_on(bench, workspace, finding).text)
+
+
+def test_outside_text_stays_text(bench, workspace, tmp_path):
+    finding = with_history(workspace, screened(bench, workspace, *FILL, AWKWARD), AWKWARD)
+    done = ims("report", finding.id, cwd=tmp_path)
+    assert "someone" in done.stdout
+    assert "\x1b" not in done.stdout
+    tokens = MarkdownIt().parse((workspace.folder(finding.id) / "report.md").read_text())
+    assert finding.source.text in [each.content for each in tokens if each.type == "fence"]
+    assert not [each for each in tokens if each.type != "fence" and "someone" in each.content]
+    assert run_repro(workspace.folder(finding.id) / "repro.sh", tmp_path) == (0, [82, 4])
+
+
+def test_an_invalid_program_is_not_reported(bench, tmp_path):
+    options = ("--oracle=dead", "--compiler", toolchain(bench, "gcc@14.2").label)
+    [case] = ims_json("screen", TRAPS / "dead-is-live.c", *options, cwd=tmp_path)["cases"]
+    done = ims("report", case["id"], cwd=tmp_path)
+    assert (done.returncode, "no fair test" in done.stderr) == (2, True)
+    assert ims_json("show", case["id"], cwd=tmp_path)["comparisons"][0]["validation"] == "invalid"
+
+
+def test_a_crash_is_reported(tmp_path):
+    fault = "echo 'case.c:1:1: internal compiler error: in fold, at fold.cc:7' >&2; exit 4"
+    compiler = faulty_gcc(tmp_path / "gcc", fault)
+    ims("screen", CASES / "gcc-os-memcmp-1.c", "--compiler", compiler, cwd=tmp_path)
+    [folder] = tmp_path.glob("ims-findings/*/")
+    result = ims_json("report", folder.name, cwd=tmp_path)
+    assert re.fullmatch(r"ICE at -O\w: in fold, at fold.cc:7", result["title"])
+    assert "same_tag" in result["body"]
+    assert run_repro(folder / "repro.sh", tmp_path, compiler)[0] == 0
+    assert run_repro(folder / "repro.sh", tmp_path, shutil.which("gcc"))[0] == 1
+
+
+@pytest.mark.parametrize("arguments", [(), ("0123abcd",), ("--html", ".")])
+def test_wrong_usage_gets_the_next_step(tmp_path, arguments):
+    done = ims("report", *arguments, cwd=tmp_path)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "witness", "branches", "fixed_in"),
+    [
+        ([(6, 6), (60, 6), (60, 6), (60, 6)], 14, [12, 13, 14], ""),
+        ([(60, 6), (6, 6), (60, 6), (6, 6)], 13, [13], "14.1"),
+        ([(60, 6), (60, 6), (60, 6), (60, 6)], 14, [], ""),
+        ([(60, 60), (60, 6), (60, 6), (60, 6)], 14, [], ""),  # only the reference changed
+    ],
+)
+def test_only_growth_is_called_a_regression(sizes, witness, branches, fixed_in):
+    def side(size):
+        return Side(toolchain=f"gcc@{witness}.1.0", level="Os", size=Size(size, size), command=())
+
+    releases = tuple(
+        ReleaseSizes(version=f"{major}.1.0", size=Size(a, a), reference_size=Size(b, b))
+        for major, (a, b) in enumerate(sizes, 11)
+    )
+    stored = StoredComparison(
+        oracle=Oracle.PIPELINE,
+        compiler="gcc",
+        level="Os",
+        witness=Witness(side(60), side(6)),
+        releases=releases,
+    )
+    history = History.of(stored)
+    assert (history.branches(None), history.fixed_in) == (branches, fixed_in)
+
+
+@pytest.mark.parametrize(
+    ("label", "language", "expected"),
+    [
+        ("gcc@9.5.0", "c", "cg95"),
+        ("gcc@0a1b2c3d", "cpp", "gsnapshot"),
+        ("clang@16.0.6", "cpp", "clang1600"),
+        ("clang@17.0.6", "c", "cclang1701"),
+        ("clang@19.1.7", "c", "cclang1910"),
+        ("rustc@1.85.1", "rust", "r1850"),
+        ("swiftc@6.0.3", "swift", "swift603"),
+    ],
+)
+def test_compiler_explorer_ids(label, language, expected):
+    assert compiler_id(*label.split("@"), Language(language)) == expected

@@ -1,0 +1,95 @@
+"""`ims triage`."""
+
+from pathlib import Path
+
+from ims.findings.finding import Crash
+from tests.bisect.toy import Toy
+from tests.reporting.samples import screened
+from tests.support import CASES, TRAPS, ims, ims_json, require_x86_64, toolchain
+
+RELEASES = "--releases=12.4,13.3"
+RAMP = ("gcc-vrp-dead-loop-1.c", "dead", "gcc", ["12.4", "13.3"])
+
+
+def test_each_group_gets_a_reduction_and_a_report_once(bench, tmp_path):
+    require_x86_64()
+    for release in ("12.4", "13.3"):
+        toolchain(bench, f"gcc@{release}")
+    files = (
+        CASES / "gcc-vrp-dead-loop-1.c",
+        CASES / "gcc-vrp-dead-loop-2.c",
+        TRAPS / "dead-is-live.c",
+    )
+    ims_json("screen", *files, "--compiler=gcc@13.3", "--oracle=dead", cwd=tmp_path)
+
+    first = ims_json("triage", RELEASES, cwd=tmp_path)
+
+    [group] = first["groups"]
+    assert (len(group["members"]), len(first["invalid"]), first["problems"]) == (2, 1, [])
+    assert group["done"] == ["reduce", "report"]
+    report = (tmp_path / group["report"]).read_text()
+    assert "Regression]" in report
+    assert (tmp_path / group["reduced"]).read_text() in report
+    assert group["id"] in Path(tmp_path, first["html"]).read_text()
+
+    again = ims_json("triage", RELEASES, cwd=tmp_path)
+    assert (again["compiles"], again["groups"]) == (0, [group | {"done": []}])
+
+
+def test_a_reduction_that_ran_out_of_time_goes_on(bench, workspace, tmp_path):
+    finding = screened(bench, workspace, *RAMP)
+    ims_json("triage", RELEASES, "--time=0.001s", cwd=tmp_path)
+    assert "ran out of time" in ims_json("report", finding.id, cwd=tmp_path)["cautions"][0]
+    [group] = ims_json("triage", RELEASES, cwd=tmp_path)["groups"]
+    assert group["done"] == ["reduce", "report"]
+
+
+def test_a_crash_comes_before_the_same_programs_gap(bench, workspace, tmp_path):
+    finding = screened(bench, workspace, *RAMP)
+    suspect = finding.comparisons[0].witness.suspect
+    crash = Crash(
+        toolchain=suspect.toolchain, level="Os", reason="in fold", log="", command=suspect.command
+    )
+    workspace.update(finding.id, lambda each: each.with_crash(crash))
+    [group] = ims_json("triage", RELEASES, cwd=tmp_path)["groups"]
+    assert (tmp_path / group["report"]).read_text().startswith("Title: ICE")
+
+
+def test_other_targets_are_left_alone(bench, workspace, tmp_path):
+    screened(bench, workspace, *RAMP)
+    assert ims_json("triage", RELEASES, "--target=cortex-m4", cwd=tmp_path)["groups"] == []
+
+
+def test_a_regression_is_bisected_and_its_commit_reported(bench, tmp_path, cold_env):
+    """The toy compiler stands in for GCC's history, by running one release and then the next."""
+    require_x86_64()
+    toy = Toy(tmp_path)
+    toy.env |= cold_env
+    toy.describe("gcc")
+    for release in ("12.4", "13.3"):
+        driver = toolchain(bench, f"gcc@{release}").command[0]
+        commit = toy.commit(f"Be {release}", {"src/toycc": f'#!/bin/sh\nexec {driver} "$@"\n'})
+        toy.work(2)
+        toy.release(f"releases/gcc-{release}.0")
+    toy.json("screen", CASES / RAMP[0], "--compiler=gcc", "--oracle=dead", RELEASES)
+
+    result = toy.json("triage", "--bisect", RELEASES)
+
+    [group] = result["groups"]
+    assert result["problems"] == []
+    assert f"commit {commit}" in (tmp_path / group["report"]).read_text()
+
+
+def test_a_marked_group_is_left_alone(bench, tmp_path):
+    require_x86_64()
+    toolchain(bench, "gcc@12.4")
+    options = ("--compiler", toolchain(bench, "gcc@13.3").label, "--oracle=pipeline")
+    [case] = ims_json("screen", CASES / "gcc-os-memcmp-1.c", *options, cwd=tmp_path)["cases"]
+    ims_json("mark", "ignored", case["id"], cwd=tmp_path)
+    [group] = ims_json("triage", RELEASES, cwd=tmp_path)["groups"]
+    assert (group["done"], group["report"]) == ([], None)
+
+
+def test_an_empty_workspace_gets_the_next_step(tmp_path):
+    done = ims("triage", cwd=tmp_path)
+    assert (done.returncode, "ims generate" in done.stderr) == (2, True)

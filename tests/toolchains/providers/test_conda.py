@@ -1,0 +1,27 @@
+import pytest
+
+from ims.errors import UnavailableError
+from ims.execution.services import OfflineError
+from tests.support import toolchain
+from tests.toolchains.providers.servers import serve
+
+
+def test_channel_that_is_gone_counts_as_offline(command):
+    with serve() as gone:
+        pass
+    with pytest.raises(OfflineError, match="conda_channel"):
+        command(conda_channel=f"{gone.url}/conda-forge").catalog.available("gcc")
+
+
+def test_address_that_is_no_channel_is_an_error(site, command):
+    with pytest.raises(UnavailableError, match="could not list"):
+        command(conda_channel=f"{site.url}/conda-forge").catalog.available("gcc")
+
+
+@pytest.mark.parametrize("name", ["gcc@14.2", "clang@19", "rustc@1.83"])
+def test_stand_in_finds_the_measurements_of_its_release(bench, name):
+    real = toolchain(bench, name)
+    release = bench.catalog.release(bench.catalog.parse(real.label))
+    stand_in = bench.catalog.stand_in(release)
+    assert (stand_in.identity, stand_in.cxx_library) == (real.identity, real.cxx_library)
+    assert 50e6 < release.download_bytes < 500e6

@@ -1,0 +1,102 @@
+from itertools import pairwise
+
+import pytest
+
+from ims.errors import UnavailableError
+from ims.findings.inputs import read_cases
+from ims.oracles.plan import Request
+from ims.screening.screen import screen
+from ims.toolchains.providers import explorer
+from ims.toolchains.toolchain import Compilation
+from ims.values import FailureKind, Language, Oracle, Source
+from tests.support import CASES, TRAPS, c, require_x86_64, toolchain
+from tests.toolchains.providers.servers import publish_on_explorer
+
+
+@pytest.fixture
+def gccs(site, bench):
+    require_x86_64()
+    names = ("11.4", "12.4", "13.3")
+    paths = [
+        publish_on_explorer(site, f"x86-64 gcc {n}", toolchain(bench, f"gcc@{n}")) for n in names
+    ]
+    for other in ("ARM gcc 13.1", "x86-64 gcc 13.3 (assertions)", "x86-64 gcc (trunk)"):
+        publish_on_explorer(site, other, toolchain(bench, "gcc@13.3"))
+    return paths
+
+
+def screened(bench, workspace, releases="explorer"):
+    findings = read_cases(workspace, [str(CASES / "gcc-xor-phi-range-1.c")], None)
+    request = Request(oracles=(Oracle.VERSION,), compilers=("gcc",))
+    return screen(bench, workspace, findings, request, releases).files[0].comparisons[0]
+
+
+def measure(bench, name, source, level="Os"):
+    found = bench.catalog.resolve(name, source.language)
+    return bench.measurer.measure(Compilation(source=source, toolchain=found, level=level))
+
+
+def posts(site):
+    return [request for request in site.requests if request[0] == "POST"]
+
+
+def test_screen_installs_nothing_and_agrees_with_local_sizes(site, gccs, command, bench, workspace):
+    remote = command()
+    ours = screened(remote, workspace)
+    local = screened(bench, workspace, "11.4,12.4,13.3")
+    assert [(r.version, r.size.code_bytes) for r in ours.releases] == [
+        (r.version, r.size.code_bytes) for r in local.releases
+    ]
+    assert not remote.catalog.store.folders()
+    assert ["no data bytes" in note for note in remote.progress.notes] == [True]
+    times = [request[3] for request in posts(site)]
+    assert all(later - earlier >= explorer.PAUSE for earlier, later in pairwise(times))
+    site.requests.clear()
+    assert screened(command(), workspace).signature == ours.signature
+    assert not site.requests
+
+
+def test_it_is_never_contacted_unasked(site, gccs, command, workspace):
+    with pytest.raises(UnavailableError):
+        screened(command(), workspace, "installed")
+    assert not site.requests
+
+
+def test_busy_or_missing_compiler_costs_only_its_own_release(site, gccs, command, workspace):
+    site.faults[gccs[0]], site.faults[gccs[1]] = [429, 429], [404]
+    rows = screened(command(), workspace).releases
+    assert [bool(row.size) for row in rows] == [True, False, True]
+    assert "404" in rows[1].reason
+    assert all(row.size for row in screened(command(), workspace).releases)
+
+
+def test_long_ban_ends_all_requests(site, gccs, command, workspace):
+    site.retry_after = "3600"
+    for path in gccs:
+        site.faults[path] = [429]
+    assert screened(command(), workspace).signature == "???"
+    assert len(posts(site)) == 1
+
+
+def test_compile_error_is_shown_without_colours(gccs, command):
+    failure = measure(command(), "gcc@explorer:trunk", c("int f(void) { return x; }")).failure
+    assert failure.kind is FailureKind.ERROR
+    assert "case.c:1:22: error: " in failure.reason
+
+
+def test_cut_listing_is_no_size(gccs, command):
+    long = c('void f(void) { __asm__(".rept 6000; nop; .endr"); }')
+    assert "truncated" in measure(command(), "gcc@explorer:12.4", long).failure.reason
+
+
+@pytest.mark.parametrize("file", ["rust-outlined.rs", "rust-dropped.rs"])
+def test_rust_helpers_and_small_functions_are_counted(site, rust, command, bench, file):
+    publish_on_explorer(site, "rustc 1.81.0", rust["1.81"], ["rust"])
+    source = Source((TRAPS / file).read_text(), Language.RUST)
+    remote = measure(command(), "rustc@explorer:1.81", source, "Oz")
+    assert remote.size.code_bytes == measure(bench, "rustc@1.81", source, "Oz").size.code_bytes
+
+
+def test_swift_is_declined_with_the_reason(command):
+    with pytest.raises(UnavailableError, match="cannot measure swiftc"):
+        command().catalog.resolve("swiftc@explorer:6.0")
