@@ -1,0 +1,174 @@
+"""Scores `ims group` over pairs of labelled cases, beside grouping by signature.
+
+uv run python benchmarks/grouping.py [SET]...
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+from grouping_ablated import NEWEST, ablated_cases
+from grouping_planted import LEVELS, planted_cases, planted_releases
+from grouping_programs import DATA
+
+from ims.config import load_settings
+from ims.toolchains.workbench import open_workbench
+from ims.values import digest
+
+KNOWN = Path(__file__).parent.parent / "tests/data/cases"
+RECENT = (("gcc@14.2", "gcc@16.2", "clang@19", "clang@23"), ("rustc@1.85", "rustc@1.96"))
+GOAL = {"precision": 0.95, "recall": 0.85}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    text: str
+    baseline: str | None
+    suffix: str
+    cause: str
+    screen: tuple[str, ...]  # the options of `ims screen`
+
+    @property
+    def file(self):
+        return digest(self.text)[:10] + self.suffix  # a name that gives nothing away
+
+
+def known_lines():
+    return [json.loads(line) for line in (KNOWN / "expected.jsonl").read_text().splitlines()]
+
+
+def every_release(suffix):
+    """The releases that the known cases were measured on, of each compiler for the language."""
+    compilers = {".rs": ["rustc"], ".swift": ["swiftc"]}.get(suffix, ["gcc", "clang"])
+    releases = {line["compiler"]: line["releases"] for line in known_lines()}
+    return tuple(f"--compiler={name}@{each}" for name in compilers for each in releases[name])
+
+
+def known_cases(*, as_found):
+    for line in known_lines():
+        path = KNOWN / line["file"]
+        baseline = path.with_suffix(f".base{path.suffix}")
+        screen = every_release(path.suffix)
+        if as_found:
+            screen = tuple(each for each in screen if f"={line['compiler']}@" in each)
+            screen += tuple(f"--{k}={line[k]}" for k in ("oracle", "level", "against") if k in line)
+        base = baseline.read_text() if baseline.exists() else None
+        yield Labelled(path.read_text(), base, path.suffix, line["cause"], screen)
+
+
+def pattern_cases(name):
+    """In a program, «...» is dead code, which its baseline lacks."""
+    for cause, entry in tomllib.loads((DATA / "patterns.toml").read_text())[name].items():
+        for program in entry["programs"]:
+            pieces = program.replace("»", "«").split("«")
+            baseline = "".join(pieces[::2]) if len(pieces) > 1 else None
+            suffix = entry.get("suffix", ".c")
+            screen = tuple(f"--compiler={each}" for each in RECENT[suffix == ".rs"])
+            yield Labelled("".join(pieces), baseline, suffix, cause, screen)
+
+
+def planted(name):
+    with open_workbench(load_settings()) as bench:
+        for compiler in LEVELS:
+            paths = planted_releases(bench, name, compiler)
+            screen = ("--oracle=version", *(f"--compiler={path}" for path in paths))
+            for text, cause in planted_cases(bench, name, compiler):
+                yield Labelled(text, None, ".c", cause, screen)
+
+
+def ablated(name):
+    screen = ("--oracle=cross", "--oracle=pipeline", *(f"--compiler={each}" for each in NEWEST))
+    with open_workbench(load_settings()) as bench:
+        for text, cause in ablated_cases(bench, name):
+            yield Labelled(text, None, ".c", cause, screen)
+
+
+SETS = {
+    "known": lambda: known_cases(as_found=False),
+    "known-as-found": lambda: known_cases(as_found=True),
+    "patterns": lambda: pattern_cases("tuning"),
+    "patterns-held-out": lambda: pattern_cases("held-out"),
+    "planted": lambda: planted("tuning"),
+    "planted-held-out": lambda: planted("held-out"),
+    "ablated": lambda: ablated("tuning"),
+    "ablated-held-out": lambda: ablated("held-out"),
+}
+
+
+def ims(folder, *arguments):
+    command = [sys.executable, "-m", "ims", *arguments, "--json", "--yes"]
+    environment = dict(os.environ)
+    if folder.name.startswith("planted"):  # elsewhere they would pass for the newest compilers
+        environment["PATH"] += f":{load_settings().cache_dir / 'planted'}"
+    done = subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def screen_all(folder, cases):
+    """Returns the files on which an oracle fires."""
+    batches = defaultdict(list)
+    for case in cases:
+        (folder / case.file).write_text(case.text)
+        if case.baseline:
+            (folder / case.file).with_suffix(f".base{case.suffix}").write_text(case.baseline)
+        batches[case.screen].append(case.file)
+    results = (ims(folder, "screen", *sorted(files), *how) for how, files in batches.items())
+    return {case["file"] for result in results for case in result["cases"]}
+
+
+def pairs(groups):
+    return {pair for group in groups for pair in combinations(sorted(group), 2)}
+
+
+def score(groups, causes):
+    """`groups` are lists of files, and `causes` has each file's label."""
+    assert sorted(file for group in groups for file in group) == sorted(causes)
+    claimed = pairs(groups)
+    true = {(a, b) for a, b in pairs([causes]) if causes[a] == causes[b]}
+    right = len(claimed & true)
+    return {"precision": right / len(claimed) if claimed else 1, "recall": right / len(true)}
+
+
+def run_set(name, folder):
+    cases = list(SETS[name]())
+    fired = screen_all(folder, cases)
+    causes = {case.file: case.cause for case in cases if case.file in fired}
+    (folder / "causes.json").write_text(json.dumps(causes))
+    left_out = f", leaving out {len(cases) - len(causes)} clean" * (len(causes) < len(cases))
+    print(f"{name}: {len(causes)} cases of {len(set(causes.values()))} causes{left_out}")
+    for by in ("signature", "best"):
+        before = sum(os.times()[2:4])
+        result = ims(folder, "group", "--by", by)
+        seconds = sum(os.times()[2:4]) - before
+        groups = [[m["file"] for m in g["members"] if m["file"] in fired] for g in result["groups"]]
+        scores = score(groups, causes)
+        figures = ", ".join(f"{key} {value:.2f}" for key, value in scores.items())
+        print(f"  {by:9}  {figures} ({result['compiles']} compiles, {seconds:.0f} CPU-seconds)")
+    return all(scores[key] >= GOAL[key] for key in GOAL)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", metavar="SET", help=", ".join(SETS))
+    parser.add_argument("--keep", type=Path, help="a folder in which to leave the workspaces")
+    options = parser.parse_args()
+    missed = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.sets or SETS:
+            folder = (options.keep or Path(scratch)) / name
+            folder.mkdir(parents=True, exist_ok=True)
+            missed += [name] * (not run_set(name, folder))
+    print(f"below the goal of {GOAL}: {', '.join(missed) or 'none'}")
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()

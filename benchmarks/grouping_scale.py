@@ -1,0 +1,97 @@
+"""Regroups fingerprinted findings, then ten times as many: the cost should grow about linearly.
+
+uv run python benchmarks/grouping_scale.py [COUNT]...
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from ims.findings.finding import Finding, ReleaseSizes, Side, StoredComparison, Witness
+from ims.findings.fingerprint import Fingerprint, Flip, Shape
+from ims.findings.workspace import Workspace
+from ims.screening.fingerprints.contrast import side_names
+from ims.screening.fingerprints.probe import METHOD
+from ims.screening.grouping.groups import group_findings
+from ims.values import Language, Oracle, Size, Source
+
+GOAL = 15  # times, for ten times the findings
+
+# VmHWM, since the peak that getrusage gives includes the memory of the parent at the fork.
+MEASURED_IMS = """
+import re, sys, time
+from ims.cli.app import app
+app(standalone_mode=False)
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(time.process_time(), peak, file=sys.stderr)
+"""
+
+
+def made_up_finding(number, causes):
+    """One of `causes` causes, with noise, so that hardly two fingerprints are equal."""
+    own = random.Random(number)
+    cause = random.Random(f"cause {own.randrange(causes)}")
+    good, bad, first_bad = Size(20, 20), Size(60, 60), cause.randrange(9, 16)
+    suspect = Side(toolchain="gcc@16", level="Os", size=bad, command=())
+    stored = StoredComparison(
+        oracle=Oracle.PIPELINE,
+        compiler="gcc",
+        level="Os",
+        witness=Witness(suspect, replace(suspect, level="O2", size=good)),
+        releases=tuple(
+            ReleaseSizes(version=str(v), size=bad if v >= first_bad else good, reference_size=good)
+            for v in range(9, 17)
+        ),
+    )
+    options = {*cause.sample(range(200), 2), *own.sample(range(200), own.randrange(2))}
+    mnemonics = (*cause.sample(range(40), 4), *own.sample(range(40), 2))
+    bad_name, good_name = side_names(stored)
+    fingerprint = Fingerprint(
+        method=METHOD,
+        bad=bad_name,
+        good=good_name,
+        cures=tuple(Flip(name=f"-f{n}", flags=(f"-f{n}",), bytes=40, exact=True) for n in options),
+        shrinking_pass=f"pass{cause.randrange(30)}",
+        constructs={f"op{n}": own.randint(50, 100) for n in cause.sample(range(25), 4)},
+        shape=Shape(instructions={f"op{n}": own.randint(1, 4) for n in mnemonics}),
+    )
+    source = Source(f"int f(void) {{ return {number}; }}\n", Language.C)
+    return Finding(source=source, comparisons=(replace(stored, fingerprint=fingerprint),))
+
+
+def regroup(count):
+    """The CPU-seconds and megabytes of `ims group` on a workspace that was grouped before."""
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Workspace(Path(folder))
+        for group in group_findings(made_up_finding(n, count // 10 + 1) for n in range(count)):
+            for case in group.members:
+                workspace.add(
+                    case.finding.with_comparison(replace(case.comparison, group=group.id))
+                )
+        command = [sys.executable, "-c", MEASURED_IMS, "group", "--json", "--workspace", folder]
+        done = subprocess.run(command, check=True, capture_output=True, text=True)
+    result, (seconds, kilobytes) = json.loads(done.stdout), map(float, done.stderr.split())
+    assert result["compiles"] == 0
+    print(f"{count}: {len(result['groups'])} groups, {seconds:.1f} s, {kilobytes / 1024:.0f} MB")
+    return seconds, kilobytes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", nargs="*", type=int, default=[500, 1000], metavar="COUNT")
+    counts, start, growth = parser.parse_args().counts, regroup(1), []
+    for count in counts:
+        small, large = regroup(count), regroup(10 * count)
+        time, memory = ((large[at] - start[at]) / (small[at] - start[at]) for at in range(2))
+        print(f"beyond start-up, {time:.1f} times the CPU time and {memory:.1f} times the memory")
+        growth += time, memory
+    sys.exit(max(growth) > GOAL)
+
+
+if __name__ == "__main__":
+    main()
