@@ -49,6 +49,9 @@ def test_a_broken_commit_is_remembered_with_its_log(toy):
     [
         ("echo data | cat >/dev/full", "no disk space", "ims cache prune"),
         ("kill -9 $$", "was killed", "resume"),
+        ("echo 'rustc (signal: 9, SIGKILL: kill)'; exit 1", "was killed", "--jobs"),
+        ("echo 'memory allocation of 64 bytes failed'; exit 1", "was killed", "--jobs"),
+        ("echo 'could not find required command: \"cc\"'; exit 1", "never worked", "Install"),
         ("sleep 60", "took over 2 s", "IMS_BUILD_TIMEOUT"),
         ("no-such-make", "has never worked here", "Install what is missing"),
         ("true", "bin/toycc: not found", "correct the recipe"),
@@ -61,9 +64,12 @@ def test_a_failure_of_the_machine_is_not_held_against_the_commit(toy, build, pro
     assert not toy.built()
 
 
-def test_a_commit_that_lacked_a_tool_is_built_again_once_it_is_there(toy, monkeypatch):
+@pytest.mark.parametrize(
+    "use", ["new-tool", "new-tool 2>&- || ! echo 'find required command: \"new-tool\"'"]
+)
+def test_a_commit_that_lacked_a_tool_is_built_again_once_it_is_there(toy, monkeypatch, use):
     script = (toy.repo / "build.sh").read_text()
-    commit = toy.commit("Use a tool", {"build.sh": f"{script}new-tool\n"})
+    commit = toy.commit("Use a tool", {"build.sh": f"{script}{use}\n"})
     with builder_of(toy) as builder:
         builder.build(toy.root)
         assert builder.build(commit).broken

@@ -20,15 +20,20 @@ _SHARE_FOR_A_REBUILD = 0.25  # of the room that a first build needs
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|Disk full\?")
 _KILLED = re.compile(
     r"Killed signal terminated|\b(Killed|Terminated)$|\] Error 1(37|43)$|Cannot allocate memory"
-    r"|: out of memory|virtual memory exhausted|Cannot fork|fork: Resource temporarily unavailable",
+    r"|: out of memory|virtual memory exhausted|Cannot fork|fork: Resource temporarily unavailable"
+    r"|signal: (9|15), SIG|terminated with signal 9|memory allocation of \d+ bytes failed",
     re.MULTILINE,
 )
 _KILL_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 _OFFLINE = re.compile(r"failed to download|spurious network error|resolve host|^curl: \(", re.M)
 _MISSING_COMMAND = re.compile(
-    r": ([\w.+-]+): (?:(?:command )?not found|No such file or directory)$", re.MULTILINE
+    r": ([\w.+-]+): (?:(?:command )?not found|No such file or directory)$"
+    r'|find required command: "([\w.+-]+)"',
+    re.MULTILINE,
 )
-_MISSING_TOOL = re.compile(r": (command )?not found$|^configure: error:", re.MULTILINE)
+_MISSING_TOOL = re.compile(
+    r": (command )?not found$|^configure: error:|find required command", re.MULTILINE
+)
 
 
 class Machine:
@@ -111,7 +116,7 @@ class Machine:
 
 
 def missing_commands(log: Path) -> tuple[str, ...]:
-    names = set(_MISSING_COMMAND.findall(_ending(log)))
+    names = set(map("".join, _MISSING_COMMAND.findall(_ending(log))))
     return tuple(sorted(name for name in names if not shutil.which(name)))
 
 
