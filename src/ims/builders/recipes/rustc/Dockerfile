@@ -10,3 +10,20 @@ RUN apt-get update \
         ca-certificates ccache cmake/bookworm-backports cmake-data/bookworm-backports curl g++ git \
         make ninja-build pkgconf python3 xz-utils \
  && rm -rf /var/lib/apt/lists/*
+
+# x.py asks for a C compiler for each target.
+ARG TARGET=
+RUN case "$TARGET" in \
+        "$(uname -m)"-*-linux-gnu) packages= ;; \
+        thumb*-none-* | arm*-none-*) packages=gcc-arm-none-eabi ;; \
+        riscv*-none-*) packages=gcc-riscv64-unknown-elf ;; \
+        aarch64-*-linux-gnu) packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross" ;; \
+        arm*-linux-gnueabihf) packages="gcc-arm-linux-gnueabihf libc6-dev-armhf-cross" ;; \
+        riscv64*-linux-gnu) packages="gcc-riscv64-linux-gnu libc6-dev-riscv64-cross" ;; \
+        *) packages= ;; \
+    esac; \
+    if [ -n "$packages" ]; then \
+        apt-get update \
+     && apt-get install --yes --no-install-recommends $packages \
+     && rm -rf /var/lib/apt/lists/*; \
+    fi
