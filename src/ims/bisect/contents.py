@@ -7,7 +7,8 @@ from dataclasses import replace
 from ims.bisect.options import Status
 from ims.builders.builder import Builder
 from ims.builders.repository import Repository
-from ims.builders.siblings import Sibling
+from ims.builders.siblings import Sibling, Siblings
+from ims.errors import ImsError
 from ims.findings.culprit import CommitInfo, Culprit
 
 _MOST_LISTED = 200
@@ -28,15 +29,16 @@ def with_contents(culprit: Culprit, builder: Builder) -> Culprit:
     [titled] = _log(repository, link, "-1", commit)
     sentences, inside = [culprit.reason], []
     if " " in builder.history.fields(commit, "%P")[0]:
-        inside = _between(repository, link, f"{commit}^1", f"{commit}^2")
+        inside, remark = _between(repository, link, f"{commit}^1", f"{commit}^2")
+        sentences.append(remark)
     if _ROLLUP.search(titled.subject):
         sentences.append(
             f"It is a rollup of {len(inside)} pull requests, whose page links a build of each."
         )
     for sibling, old, new in _moved_siblings(culprit, builder):
-        sentences.append(_upgrade(sibling, old, new))
-        if builder.siblings.is_at_hand(sibling):
-            inside += _between(builder.siblings.repository(sibling), "", old, new, sibling.name)
+        commits, remark = _of_sibling(builder.siblings, sibling, old, new)
+        sentences += [_upgrade(sibling, old, new), remark]
+        inside += commits
     return replace(
         culprit,
         commit=replace(culprit.commit, subject=titled.subject),
@@ -73,11 +75,26 @@ def _upgrade(sibling: Sibling, old: str, new: str) -> str:
     return f"It moves the submodule {sibling.name} {move}."
 
 
-def _between(
-    repository: Repository, link: str, old: str, new: str, name: str = ""
-) -> list[CommitInfo]:
-    limits = ("--first-parent", "--reverse", f"--max-count={_MOST_LISTED}")
-    return [replace(each, name=name) for each in _log(repository, link, *limits, new, f"^{old}")]
+def _of_sibling(
+    siblings: Siblings, sibling: Sibling, old: str, new: str
+) -> tuple[list[CommitInfo], str]:
+    """The list is an extra, so a bad clone must not cost the result."""
+    try:
+        if siblings.is_at_hand(sibling):
+            commits, remark = _between(siblings.repository(sibling), "", old, new)
+            return [replace(each, name=sibling.name) for each in commits], remark
+    except ImsError as error:
+        setting = f'"{siblings.setting(sibling)}" under [repos]'
+        return [], f"Its commits are not listed: {error.message} Correct {setting}."
+    return [], ""
+
+
+def _between(repository: Repository, link: str, old: str, new: str) -> tuple[list[CommitInfo], str]:
+    """The commits, and a sentence if there are more."""
+    span = ("--first-parent", new, f"^{old}")
+    commits = _log(repository, link, "--reverse", f"--max-count={_MOST_LISTED}", *span)
+    total = int(repository.git.rev_list("--count", *span)) if commits else 0
+    return commits, f"The newest {len(commits)} of {total} are listed." * (total > len(commits))
 
 
 def _log(repository: Repository, link: str, *arguments: str) -> list[CommitInfo]:

@@ -34,6 +34,7 @@ class Judges:
         self, ends: list[End], line: Line, forks: dict[str, str], cases: Sequence[Case]
     ) -> list[End]:
         """`ends`, each moved inwards if that spares a build, or if it does not build."""
+        ends = [self.published.as_named(end, self.releases.target) for end in ends]
         nearest = self.published.nearest_ends(ends, line)
         if nearest != ends and all(map(self.is_ready, nearest)) and self._differ(nearest, cases):
             ends = self._announced(ends, nearest, "has no published build")

@@ -1,5 +1,6 @@
 """Narrows a search with the makers' own builds, so that only what they lack is built."""
 
+import atexit
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ims.builders.builder import Builder
 from ims.builders.published.publisher import Offer
 from ims.errors import UnavailableError
 from ims.findings.culprit import Culprit
+from ims.toolchains.commits import toolchain_of
 from ims.toolchains.workbench import Workbench
 
 _REACHES = (1, 8, 64, 512)  # commits, from an end that has no published build
@@ -34,6 +36,23 @@ class Published:
         self._downloads = builder.downloads
         self._options = options
         self._skipped = skipped
+
+    def as_named(self, end: End, target: str) -> End:
+        """A nightly or snapshot is judged by its download, even if its commit was built here."""
+        publisher, cache = self._builder.history.publisher, self._builder.cache
+        if not (publisher and publisher.names.fullmatch(end.name) and end.built):
+            return end
+        if self._name(end.built) or not self._builder.cached(end.built):
+            return end
+        download = cache.lookup(self._builder.recipe.published_key, end.built)
+        with self._outage():
+            if not download and self._kinds():
+                download = self._downloads.fetch(end.built)
+        if not (download and cache.unpack(download)):
+            return end
+        atexit.register(cache.release, download)
+        release = toolchain_of(self._builder, end.built, target, download)
+        return End(name=end.name, commit=end.commit, release=release)
 
     def nearest_ends(self, ends: Sequence[End], line: Line) -> list[End]:
         """`ends`, each moved inwards to the nearest download if it would otherwise be built."""
@@ -63,6 +82,12 @@ class Published:
         names = [self._name(commit) for commit in sides]
         if culprit.commit and any(names) and not all(names):
             culprit = self._confirmed(hunt, culprit, sides[0] if names[0] else sides[1])
+        elif culprit.commit and all(names) and self._builder.recipe.siblings:
+            reason = (
+                f"It is the only change of its own repository between {names[0]} and {names[1]}, "
+                "but those were built with other siblings too, such as LLVM."
+            )
+            culprit = _unconfirmed(culprit, Status.RANGE, reason)
         elif all(names):
             culprit = _noted(culprit, f"The builds on either side are {names[0]} and {names[1]}.")
         elif self._options.dry_run:
@@ -73,21 +98,11 @@ class Published:
     def _confirmed(self, hunt: Hunt, culprit: Culprit, commit: str) -> Culprit:
         """A download and a build from source may differ by their making alone, so build both."""
         name, verdict = self._name(commit), hunt.verdicts[commit]
-        blameless = Culprit(
-            status=Status.NOT_REPRODUCED,
-            reason=f"Built here, {commit[:12]} does not do what {name} does: they are configured "
-            "differently, so no commit can be blamed.",
-            compiler=culprit.compiler,
-            good=culprit.good,
-            bad=culprit.bad,
-            fix=culprit.fix,
-        )
         if not self._options.may_build or self._builder.from_source(commit).broken:
-            return replace(
-                blameless,
-                status=Status.PLANNED if self._options.dry_run else Status.RANGE,
-                candidates=culprit.candidates,
-                reason=f"Not confirmed: one side is {name} and the other was built here, so they "
+            return _unconfirmed(
+                culprit,
+                Status.PLANNED if self._options.dry_run else Status.RANGE,
+                f"Not confirmed: one side is {name} and the other was built here, so they "
                 f"may differ by their making. That takes a working build of {commit[:12]}.",
             )
         commits = Commits(self._bench, self._builder, hunt.case.target)
@@ -95,7 +110,11 @@ class Published:
         if hunt.verdict(reading) is verdict:
             hunt.record(commit, reading)
             return conclude(hunt, self._builder, self._options)
-        return blameless
+        reason = (
+            f"Built here, {commit[:12]} does not do what {name} does: they are configured "
+            "differently, so no commit can be blamed."
+        )
+        return replace(_unconfirmed(culprit, Status.NOT_REPRODUCED, reason), candidates=())
 
     def _name(self, commit: str) -> str:
         """That of the download that stands for `commit`, if one does."""
@@ -152,3 +171,16 @@ def _likely(search: Search) -> list[str]:
 
 def _noted(culprit: Culprit, sentence: str) -> Culprit:
     return replace(culprit, reason=f"{culprit.reason} {sentence}".strip())
+
+
+def _unconfirmed(culprit: Culprit, status: Status, reason: str) -> Culprit:
+    """Without all that would blame its commit."""
+    return Culprit(
+        status=status,
+        reason=reason,
+        compiler=culprit.compiler,
+        good=culprit.good,
+        bad=culprit.bad,
+        fix=culprit.fix,
+        candidates=culprit.candidates,
+    )

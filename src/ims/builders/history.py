@@ -86,7 +86,7 @@ class History:
 
     def changes(self, base: str | None, tip: str) -> list[Change]:
         """The commits after `base` up to `tip` that can change the compiler, oldest first."""
-        return [change for change in self._log(tip, *[f"^{base}"] * bool(base)) if change.files]
+        return self._relevant(self._log(tip, *[f"^{base}"] * bool(base)))
 
     def between(self, base: str, tip: str) -> list[str]:
         """Every commit after `base` up to `tip`, oldest first."""
@@ -99,7 +99,7 @@ class History:
         """The commit to build for `commit`: the last one that could change the compiler."""
         while True:
             recent = self._log(f"--max-count={_LOOK_BACK}", commit)
-            if relevant := [change for change in recent if change.files]:
+            if relevant := self._relevant(recent):
                 return relevant[-1].commit
             if len(recent) < _LOOK_BACK:
                 return recent[0].commit
@@ -120,6 +120,10 @@ class History:
         )
         match = re.match(rf"{re.escape(start)}(\d+-\d+)-g", described)
         return f"r{match[1]}" if match else ""
+
+    def _relevant(self, changes: Sequence[Change]) -> list[Change]:
+        landmarks = self.publisher.landmarks() if self.publisher else ()
+        return [change for change in changes if change.files or change.commit in landmarks]
 
     def _log(self, *arguments: str) -> list[Change]:
         listing = self._git.rev_list("--first-parent", "--reverse", "--parents", *arguments)

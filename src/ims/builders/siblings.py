@@ -7,6 +7,7 @@ Rust's are submodules, so the commit pins them. Swift's are matched by time, as 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -21,6 +22,7 @@ from ims.errors import ImsError, UnavailableError
 from ims.progress import Progress
 
 _CHECKOUT_CONFIG = "utils/update_checkout/update-checkout-config.json"
+_OWN_NAME = "swift"  # in that file
 _SUBMODULE_MODE = "160000"
 
 
@@ -74,6 +76,7 @@ class Siblings:
         self._open: dict[str, Repository] = {}
         self._pinned: dict[str, tuple[str, str]] = {}  # a place and a hash, by name
         self._matched: dict[str, Mapping[str, str] | None] = {}
+        self._schemes: dict[str, _Scheme] = {}  # by commit
 
     def close(self) -> None:
         self._stack.close()
@@ -120,19 +123,20 @@ class Siblings:
             self._open[place] = self._stack.enter_context(opened)
         return self._open[place]
 
+    def setting(self, sibling: Sibling) -> str:
+        """Its key under [repos]."""
+        return f"{self._recipe.compiler}/{sibling.name}"
+
     def _place(self, sibling: Sibling) -> str:
         """The user's mirror, or the clone that lies with theirs of the compiler, or the URL."""
         if sibling.name in self._pinned:
             return self._pinned[sibling.name][0]
-        if mirror := self._settings.repos.get(self._setting(sibling)):
+        if mirror := self._settings.repos.get(self.setting(sibling)):
             return mirror
         clone = Path(self._recipe.repo).expanduser().absolute()
         inside = clone.joinpath(*sibling.folder.parts[1:])
         local = inside if sibling.commit else clone.resolve().parent / sibling.name
         return str(local) if clone.is_dir() and (local / ".git").exists() else sibling.url
-
-    def _setting(self, sibling: Sibling) -> str:
-        return f"{self._recipe.compiler}/{sibling.name}"
 
     def _hashes_at_hand(self, commit: str) -> Mapping[str, str] | None:
         with suppress(ImsError):
@@ -154,7 +158,7 @@ class Siblings:
             raise UnavailableError(
                 f"{repository.name} lacks the {sibling.name} that {commit[:12]} is built with "
                 f"({sibling.commit or f'its branch {sibling.branch} at that time'}).",
-                f'Fetch it there, or name another clone as "{self._setting(sibling)}" under '
+                f'Fetch it there, or name another clone as "{self.setting(sibling)}" under '
                 f"[repos] in {SETTINGS_FILE}.",
             )
         return found
@@ -183,7 +187,7 @@ class Siblings:
         text = self._git.cat_file("blob", f"{commit}:{_CHECKOUT_CONFIG}", with_exceptions=False)
         try:
             config = msgspec.json.decode(text, type=_CheckoutConfig)
-            branches = config.branch_schemes[config.default_branch_scheme].repos
+            branches = self._scheme(config, commit).repos
         except (msgspec.DecodeError, KeyError) as error:
             raise UnavailableError(
                 f"cannot read {_CHECKOUT_CONFIG} at {commit[:12]}: {error}.",
@@ -194,3 +198,17 @@ class Siblings:
                 remote = config.repos[name].remote
                 url = remote.url or config.https_clone_pattern.replace("%s", remote.id)
                 yield Sibling(folder=PurePosixPath(name), url=url, branch=branches[name])
+
+    def _scheme(self, config: _CheckoutConfig, commit: str) -> _Scheme:
+        """That of the branch nearest to `commit`: on release branches, the default stays main."""
+        default = config.branch_schemes[config.default_branch_scheme]
+
+        def distance(scheme: _Scheme) -> float:
+            branch = scheme.repos.get(_OWN_NAME, "")
+            tip = self._history.trunk() if scheme is default else self._history.branch(branch)
+            return int(self._git.rev_list("--count", commit, f"^{tip}")) if tip else inf
+
+        if commit not in self._schemes:
+            others = config.branch_schemes.values() if distance(default) else ()
+            self._schemes[commit] = min((default, *others), key=distance)
+        return self._schemes[commit]

@@ -148,7 +148,10 @@ class Swift(_Project):
             "https-clone-pattern": "file:///nowhere/%s.git",
             "repos": {"llvm-project": {"remote": {"id": "swiftlang/llvm-project"}}},
             "default-branch-scheme": "main",
-            "branch-schemes": {"main": {"repos": {"llvm-project": "stable", "swiftpm": "main"}}},
+            "branch-schemes": {
+                "main": {"repos": {"swift": "main", "llvm-project": "stable", "swiftpm": "main"}},
+                "6.0": {"repos": {"swift": "release/6.0", "llvm-project": "swift/release/6.0"}},
+            },
         }
         files = {
             "utils/update_checkout/update-checkout-config.json": json.dumps(config),

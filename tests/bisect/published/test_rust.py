@@ -73,17 +73,36 @@ def test_releases_then_nightlies_then_ci_builds_name_a_rollup_without_a_build(
     assert culprit in ims(*command, cwd=tmp_path, env=env).stdout and not site.downloads()
 
 
-def test_an_llvm_upgrade_is_called_one_and_its_commits_are_listed(rust, run):
+@pytest.fixture
+def upgrade_day(rust):
     def upgrade():
         rust.llvm.commit("Tidy LLVM", {"llvm/version": "2"})
         rust.llvm.commit("Merge more branches", {"llvm/version": "3"})
         rust.pin_llvm()
         return rust.regress()
 
-    ends, commits = one_bad_day(rust, upgrade)
+    return one_bad_day(rust, upgrade)
+
+
+def test_an_llvm_upgrade_is_called_one_and_its_commits_are_listed(run, upgrade_day):
+    ends, commits = upgrade_day
     culprit, builds = run(**ends)
     assert (culprit.first_bad, builds) == (commits[2], 0) and "LLVM upgrade" in culprit.reason
     assert [each.subject for each in culprit.inside] == ["Tidy LLVM", "Merge more branches"]
+
+
+def test_a_list_that_is_cut_short_says_so(run, upgrade_day, monkeypatch):
+    monkeypatch.setattr("ims.bisect.contents._MOST_LISTED", 1)
+    culprit, _ = run(**upgrade_day[0])
+    assert [each.subject for each in culprit.inside] == ["Merge more branches"]
+    assert "The newest 1 of 2 are listed." in culprit.reason
+
+
+def test_a_wrong_path_to_llvm_does_not_cost_the_result(rust, run, upgrade_day, tmp_path):
+    ends, commits = upgrade_day
+    repos = {"rustc": str(rust.folder), "rustc/llvm-project": str(tmp_path / "moved")}
+    culprit, _ = run(**ends, settings={"repos": repos})
+    assert culprit.first_bad == commits[2] and '"rustc/llvm-project"' in culprit.reason
 
 
 def test_no_build_stops_at_two_nightlies_and_lists_the_commits_between(rust, run):
@@ -112,8 +131,10 @@ def test_a_download_beside_a_build_is_built_too_before_a_commit_is_blamed(
     rust.has_ci = False
     good, first = rust.night(), rust.regress()
     rust.work()
-    culprit, builds = run(good=good, bad=rust.night())
-    assert (culprit.first_bad, culprit.last_good, builds) == (first, rust.root, 2)
+    bad = rust.night()
+    for expected in (2, 0):
+        culprit, builds = run(good=good, bad=bad)
+        assert (culprit.first_bad, culprit.last_good, builds) == (first, rust.root, expected)
 
 
 def test_nobody_is_blamed_while_that_download_cannot_be_built(rust, run, modest_recipes):
@@ -134,8 +155,10 @@ def test_nobody_is_blamed_for_a_difference_between_downloads_and_builds(rust, ru
     rust.has_ci = False
     good = rust.night()
     rust.work(2)
-    culprit, _ = run(good=good, bad=rust.night(compiler=rust.bad))
-    assert (culprit.status, culprit.first_bad) == ("not_reproduced", None)
+    bad = rust.night(compiler=rust.bad)
+    for options in ({}, {}, {"no_build": True}):  # the build must not pass for the nightly
+        culprit, _ = run(good=good, bad=bad, **options)
+        assert (culprit.status, culprit.first_bad) == ("not_reproduced", None)
 
 
 def test_a_nightly_of_a_commit_that_changes_only_tests_stands_for_the_one_before(rust, run):

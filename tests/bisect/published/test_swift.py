@@ -76,6 +76,25 @@ def test_the_commits_between_two_snapshots_are_built_and_a_moved_sibling_is_name
     assert [each.hash for each in culprit.inside] == [llvm]
 
 
+def test_snapshots_of_neighbouring_commits_blame_neither(swift, run):
+    good, commit = swift.night(), swift.regress()
+    culprit, builds = run(good=good, bad=swift.night())
+    assert (culprit.status, culprit.first_bad, culprit.candidates) == ("range", None, (commit,))
+    assert "siblings" in culprit.reason and not builds
+
+
+def test_snapshots_that_differ_only_by_their_siblings_are_told_apart(swift, run):
+    first = swift.night()
+    swift.work()
+    good = swift.night()
+    swift.commit("Add a test", {"test/new.swift": ""})
+    swift.compiler = unoptimized(swift.compiler)
+    bad = swift.night()
+    culprit, _ = run(good=first, bad=bad, no_build=True)
+    assert (culprit.status, culprit.first_bad) == ("range", None)
+    assert f"{good} and {bad}" in culprit.reason
+
+
 @pytest.mark.parametrize(
     ("free_gb", "memory_gb", "lack"), [(20, 64, "disk space"), (500, 4, "GB of memory")]
 )
@@ -89,9 +108,9 @@ def test_a_build_is_not_started_without_room(swift, run, monkeypatch, free_gb, m
     assert "--no-build" in raised.value.hint
 
 
-def test_a_build_serves_only_while_its_commit_has_the_same_siblings(
-    swift, tmp_path, modest_recipes
-):
+@pytest.fixture
+def llvm_in(swift, tmp_path, modest_recipes):
+    """The version of LLVM in a commit's build, and how many builds it took to see that."""
     settings = load_settings(
         cache_dir=tmp_path / "cache", builder="host", repos={"swiftc": str(swift.folder)}
     )
@@ -103,6 +122,10 @@ def test_a_build_serves_only_while_its_commit_has_the_same_siblings(
             builder.cache.release(build)
             return version, len(builder.made)
 
+    return llvm_in
+
+
+def test_a_build_serves_only_while_its_commit_has_the_same_siblings(swift, llvm_in):
     [early] = swift.work()
     [late] = swift.work()
     assert llvm_in(late) == ("1", 1)
@@ -111,3 +134,17 @@ def test_a_build_serves_only_while_its_commit_has_the_same_siblings(
     swift.change_llvm("2")  # as if the clone had been out of date
     assert llvm_in(late) == ("2", 1)
     assert llvm_in(early) == ("1", 1)
+
+
+def test_a_release_branch_is_built_with_the_siblings_of_that_release(swift, llvm_in):
+    [shared] = swift.work()
+    swift.git("checkout", "--quiet", "-b", "release/6.0")
+    swift.llvm.git("checkout", "--quiet", "-b", "swift/release/6.0")
+    swift.change_llvm("6.0")
+    [on_branch] = swift.work()
+    swift.git("checkout", "--quiet", "-b", "release/6.0.3")  # which has no scheme
+    [beyond] = swift.work()
+    swift.git("checkout", "--quiet", "main")
+    [on_trunk] = swift.work()
+    versions = [llvm_in(commit)[0] for commit in (shared, on_branch, beyond, on_trunk)]
+    assert versions == ["1", "6.0", "6.0", "1"]

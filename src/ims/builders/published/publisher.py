@@ -1,5 +1,6 @@
 """What each maker offers: builds of commits, by the days on which they were committed."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,6 +33,7 @@ class Offer:
 
 class Publisher(ABC):
     services: ClassVar[Mapping[str, str]]  # for each kind of build, in the order of their use
+    names: ClassVar[re.Pattern[str]]  # what users call these builds
     unused: tuple[str, ...]  # paths that are not unpacked
 
     def __init__(self, recipe: Recipe, repository: Repository, settings: Settings) -> None:
@@ -45,6 +47,10 @@ class Publisher(ABC):
             with suppress(OfflineError):
                 base_url(self._settings, service)
                 yield kind
+
+    def landmarks(self) -> frozenset[str]:
+        """Commits whose published builds can be new even if their own files change nothing."""
+        return frozenset()
 
     @abstractmethod
     def revision(self, name: str) -> str | None:

@@ -14,7 +14,6 @@ from ims.errors import UsageError
 from ims.execution.downloads import text_of
 from ims.execution.services import NotFoundError, base_url
 
-_NIGHTLY = re.compile(r"nightly(?:-(\d{4}-\d\d-\d\d))?")
 _HASH = re.compile("[0-9a-f]{40}")
 _COMMIT_FILE = "channel-rust-nightly-git-commit-hash.txt"
 _NEARBY_DAYS = 7
@@ -22,10 +21,11 @@ _NEARBY_DAYS = 7
 
 class RustPublisher(Publisher):
     services: ClassVar = {"nightlies": "rust", "CI builds": "rust-ci"}
+    names = re.compile(r"nightly(?:-(\d{4}-\d\d-\d\d))?")
     unused = layouts.RUST_UNUSED
 
     def revision(self, name: str) -> str | None:
-        if not (match := _NIGHTLY.fullmatch(name)):
+        if not (match := self.names.fullmatch(name)):
             return None
         text = match[1] or text_of(f"{self._dist}/channel-rust-nightly-date.txt").strip()
         try:

@@ -12,7 +12,6 @@ from ims.builders.published.publisher import Offer, Publisher, day_of, spread
 from ims.errors import UsageError
 from ims.execution.services import base_url
 
-_SNAPSHOT = re.compile(r"snapshot(?:-\d{4}-\d\d-\d\d)?")
 # The starred fields are those of an annotated tag's commit, and empty for a plain tag.
 _TAG_FORMAT = (
     "%(refname:lstrip=2) %(objectname) %(committerdate:unix) %(*objectname) %(*committerdate:unix)"
@@ -29,10 +28,15 @@ class _Snapshot:
 
 class SwiftPublisher(Publisher):
     services: ClassVar = {"snapshots": "swift"}
+    names = re.compile(r"snapshot(?:-\d{4}-\d\d-\d\d)?")
     unused = layouts.SWIFT_UNUSED
 
+    def landmarks(self) -> frozenset[str]:
+        """Each snapshot has the siblings of its own day."""
+        return frozenset(each.commit for each in self._snapshots())
+
     def revision(self, name: str) -> str | None:
-        if not _SNAPSHOT.fullmatch(name):
+        if not self.names.fullmatch(name):
             return None
         self._repository.fetch()
         snapshots = self._snapshots()
