@@ -104,10 +104,10 @@ class Builder(Shelf):
 
     @cached_property
     def _runner(self) -> Runner:
-        if self.recipe.untried:
+        if self.recipe.caveat:
             self._progress.note(
-                f"The recipe that builds {self.recipe.compiler} from source has never been run to "
-                "completion, and takes hours. --no-build does without it; see docs/recipes.md."
+                f"The recipe that builds {self.recipe.compiler} from source {self.recipe.caveat}. "
+                "It can take hours, and --no-build does without it; see docs/recipes.md."
             )
         return prepare_runner(self.recipe, self._settings, self._progress)
 

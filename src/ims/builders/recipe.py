@@ -57,7 +57,7 @@ class Recipe:
     run_tools: tuple[str, ...] = ()  # binutils that the built compiler calls
     disk_gb: float = 0.05  # room for a first build
     memory_gb: float = 0  # the least that a build is started with
-    untried: bool = False  # no build by it has been seen to finish
+    caveat: str = ""  # what it has never been seen to do, said before a build
     cold_cpu_seconds: float | None = None  # a guess, until a build has been timed
 
     language: Language = Language.C
