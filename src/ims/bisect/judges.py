@@ -38,6 +38,8 @@ class Judges:
         nearest = self.published.nearest_ends(ends, line)
         if nearest != ends and all(map(self.is_ready, nearest)) and self._differ(nearest, cases):
             ends = self._announced(ends, nearest, "has no published build")
+        kept = [self.published.truly_named(end) for end in ends]
+        ends = self._announced(ends, kept, "shares its commit with another snapshot")
         if self.options.no_build:
             return self._prebuilt_ends(ends, line, forks)
         return self._buildable_ends(ends, line, cases) if self.options.may_build else ends

@@ -7,8 +7,9 @@ from dataclasses import replace
 from itertools import accumulate, product
 from math import inf
 
-from ims.bisect.compilers import Commits
-from ims.bisect.conclusion import conclude
+from ims.bisect.cases import Case
+from ims.bisect.compilers import Commits, read_all
+from ims.bisect.conclusion import blank_culprit, conclude
 from ims.bisect.contents import with_contents
 from ims.bisect.hunt import End, Hunt
 from ims.bisect.line import Line
@@ -16,10 +17,13 @@ from ims.bisect.options import Options, Status
 from ims.bisect.search import Cost, Search, next_probe
 from ims.builders.builder import Builder
 from ims.builders.published.publisher import Offer
+from ims.cache.builds import Build
 from ims.errors import UnavailableError
 from ims.findings.culprit import Culprit
 from ims.toolchains.commits import toolchain_of
+from ims.toolchains.toolchain import Toolchain
 from ims.toolchains.workbench import Workbench
+from ims.values import Verdict
 
 _REACHES = (1, 8, 64, 512)  # commits, from an end that has no published build
 _TAIL = 0.1  # of a search's weight; a probe there tells little
@@ -39,20 +43,21 @@ class Published:
 
     def as_named(self, end: End, target: str) -> End:
         """A nightly or snapshot is judged by its download, even if its commit was built here."""
-        publisher, cache = self._builder.history.publisher, self._builder.cache
-        if not (publisher and publisher.names.fullmatch(end.name) and end.built):
+        if not (self._is_named(end) and end.built and self._was_built(end.built)):
             return end
-        if self._name(end.built) or not self._builder.cached(end.built):
-            return end
-        download = cache.lookup(self._builder.recipe.published_key, end.built)
         with self._outage():
-            if not download and self._kinds():
-                download = self._downloads.fetch(end.built)
-        if not (download and cache.unpack(download)):
-            return end
-        atexit.register(cache.release, download)
-        release = toolchain_of(self._builder, end.built, target, download)
-        return End(name=end.name, commit=end.commit, release=release)
+            if self._kinds() and not self._download(end.built):
+                self._downloads.fetch(end.built)
+        release = self._downloaded_toolchain(end.built, target)
+        return End(name=end.name, commit=end.commit, release=release) if release else end
+
+    def truly_named(self, end: End) -> End:
+        """One snapshot is kept for a commit, and it need not be the one that was asked for."""
+        has_twins = self._builder.recipe.siblings and self._is_named(end)
+        download = self._download(end.commit) if has_twins and end.commit else None
+        if download and not download.builder.startswith(end.name):
+            return replace(end, name=download.builder)
+        return end
 
     def nearest_ends(self, ends: Sequence[End], line: Line) -> list[End]:
         """`ends`, each moved inwards to the nearest download if it would otherwise be built."""
@@ -74,14 +79,32 @@ class Published:
                     return True
         return False
 
-    def conclude(self, hunt: Hunt) -> Culprit:
+    def refuted(self, hunt: Hunt) -> Culprit | None:
+        """The result, if a build beside a download is already known to be unlike its own one."""
+        sides = _sides(hunt)
+        for built, other in (sides, sides[::-1]):
+            verdict = hunt.verdicts.get(built, Verdict.UNKNOWN)
+            if verdict is Verdict.UNKNOWN or not (self._name(other) and self._was_built(built)):
+                continue
+            download = self._download(built)
+            if download and (toolchain := self._downloaded_toolchain(built, hunt.case.target)):
+                [reading] = read_all(self._bench, [hunt.trial], toolchain)
+                if hunt.verdict(reading) not in (verdict, Verdict.UNKNOWN):
+                    return self._unlike(hunt, built, download.builder)
+        return None
+
+    def conclude(self, hunts: Collection[Hunt]) -> dict[Case, Culprit]:
+        # First, since confirming one hunt hides a download that has judged the others too.
+        names = {hunt: [self._name(commit) for commit in _sides(hunt)] for hunt in hunts}
+        return {hunt.case: self._conclude(hunt, names[hunt]) for hunt in hunts}
+
+    def _conclude(self, hunt: Hunt, names: Sequence[str]) -> Culprit:
         culprit = conclude(hunt, self._builder, self._options)
         if not self._builder.recipe.publisher:
             return culprit
-        sides = [hunt.search.commits[at] for at in hunt.search.bracket()]
-        names = [self._name(commit) for commit in sides]
         if culprit.commit and any(names) and not all(names):
-            culprit = self._confirmed(hunt, culprit, sides[0] if names[0] else sides[1])
+            side = 0 if names[0] else 1
+            culprit = self._confirmed(hunt, culprit, _sides(hunt)[side], names[side])
         elif culprit.commit and all(names) and self._builder.recipe.siblings:
             reason = (
                 f"It is the only change of its own repository between {names[0]} and {names[1]}, "
@@ -95,9 +118,8 @@ class Published:
             culprit = _noted(culprit, f"The estimate holds only if no {kinds} are to be had.")
         return with_contents(culprit, self._builder)
 
-    def _confirmed(self, hunt: Hunt, culprit: Culprit, commit: str) -> Culprit:
+    def _confirmed(self, hunt: Hunt, culprit: Culprit, commit: str, name: str) -> Culprit:
         """A download and a build from source may differ by their making alone, so build both."""
-        name, verdict = self._name(commit), hunt.verdicts[commit]
         if not self._options.may_build or self._builder.from_source(commit).broken:
             return _unconfirmed(
                 culprit,
@@ -107,14 +129,34 @@ class Published:
             )
         commits = Commits(self._bench, self._builder, hunt.case.target)
         [reading] = commits.read(commit, [hunt.trial])
-        if hunt.verdict(reading) is verdict:
+        if hunt.verdict(reading) is hunt.verdicts[commit]:
             hunt.record(commit, reading)
             return conclude(hunt, self._builder, self._options)
+        return self._unlike(hunt, commit, name)
+
+    def _unlike(self, hunt: Hunt, commit: str, name: str) -> Culprit:
         reason = (
             f"Built here, {commit[:12]} does not do what {name} does: they are configured "
             "differently, so no commit can be blamed."
         )
-        return replace(_unconfirmed(culprit, Status.NOT_REPRODUCED, reason), candidates=())
+        return blank_culprit(Status.NOT_REPRODUCED, reason, hunt.older, hunt.newer, self._options)
+
+    def _is_named(self, end: End) -> bool:
+        publisher = self._builder.history.publisher
+        return bool(publisher and publisher.names.fullmatch(end.name))
+
+    def _was_built(self, commit: str) -> bool:
+        build = self._builder.built_here(commit)
+        return bool(build and not build.broken)
+
+    def _download(self, commit: str) -> Build | None:
+        return self._builder.cache.lookup(self._builder.recipe.published_key, commit)
+
+    def _downloaded_toolchain(self, commit: str, target: str) -> Toolchain | None:
+        if not ((download := self._download(commit)) and self._builder.cache.unpack(download)):
+            return None
+        atexit.register(self._builder.cache.release, download)
+        return toolchain_of(self._builder, commit, target, download)
 
     def _name(self, commit: str) -> str:
         """That of the download that stands for `commit`, if one does."""
@@ -152,6 +194,10 @@ class Published:
                 raise
             self._downloads.kinds.clear()
             self._bench.progress.note(f"Going on without downloads: {error.message}")
+
+
+def _sides(hunt: Hunt) -> list[str]:
+    return [hunt.search.commits[at] for at in hunt.search.bracket()]
 
 
 def _only(commits: Collection[str]) -> Cost:

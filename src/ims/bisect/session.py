@@ -41,20 +41,22 @@ class Session:
         self._eras: dict[str, str] = {}
         self._on_line: defaultdict[str, list[Hunt]] = defaultdict(list)
         self._unbuilt_ends: list[str] = []
+        self._refuted: dict[Case, Culprit] = {}
 
     def run(self, cases: Sequence[Case]) -> dict[Case, Culprit]:
         culprits = self._open(cases)
         while True:
             self._judge_cached()
-            if self._published.download_next(self.hunts.values()):
+            for hunt in self._unsettled():
+                if culprit := self._published.refuted(hunt):
+                    self._refuted[hunt.case] = culprit
+            if self._published.download_next(self._unsettled()):
                 continue
             if self._options.may_build and (commits := self._choose()):
                 self._build(commits)
             elif not self._look_behind_merge_bases():
                 break
-        for case, hunt in self.hunts.items():
-            culprits[case] = self._published.conclude(hunt)
-        return culprits
+        return culprits | self._refuted | self._published.conclude(self._unsettled())
 
     def forecast(self) -> Forecast:
         return self._costs().forecast(self._searches(), list(dict.fromkeys(self._unbuilt_ends)))
@@ -114,7 +116,7 @@ class Session:
 
     def _later_good_commits(self) -> Iterator[str]:
         """Where a good release says that a regression is newer than the one being searched."""
-        for hunt in self.hunts.values():
+        for hunt in self._unsettled():
             later = set(hunt.prior.commits[hunt.search.bracket()[1] : -1])
             for commit, verdict in reversed(hunt.hinted.items()):
                 is_new = commit not in hunt.verdicts and commit not in self._skipped
@@ -135,7 +137,7 @@ class Session:
         """Go further back, once, for each case whose good release was fixed on its branch."""
         stuck = [
             hunt
-            for hunt in self.hunts.values()
+            for hunt in self._unsettled()
             if hunt.from_side_branch and not (hunt.find_fix or hunt.merge_base)
             if hunt.prior.commits[0] == OLDER_END and hunt.search.bracket() == (0, 1)
         ]
@@ -175,8 +177,11 @@ class Session:
                 return fork
         return history.root(base)
 
+    def _unsettled(self) -> list[Hunt]:
+        return [hunt for case, hunt in self.hunts.items() if case not in self._refuted]
+
     def _searches(self) -> list[Search]:
-        return [hunt.search for hunt in self.hunts.values()]
+        return [hunt.search for hunt in self._unsettled()]
 
     def _costs(self) -> Costs:
         recipe, tree = self._builder.recipe, self._builder.tree

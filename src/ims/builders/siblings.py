@@ -204,8 +204,7 @@ class Siblings:
         default = config.branch_schemes[config.default_branch_scheme]
 
         def distance(scheme: _Scheme) -> float:
-            branch = scheme.repos.get(_OWN_NAME, "")
-            tip = self._history.trunk() if scheme is default else self._history.branch(branch)
+            tip = self._history.branch(scheme.repos.get(_OWN_NAME, ""))
             return int(self._git.rev_list("--count", commit, f"^{tip}")) if tip else inf
 
         if commit not in self._schemes:

@@ -35,9 +35,9 @@ def modest_recipes(tmp_path, monkeypatch):
 
 @pytest.fixture
 def search(cold_env, workspace, mirrors):
-    """Bisects one case, and returns its culprit and the number of builds."""
+    """Bisects one case, after any `beside` it, and returns its culprit and the number of builds."""
 
-    def run(project, case, compiler, *, settings=None, **options):
+    def run(project, case, compiler, *, beside=(), settings=None, **options):
         defaults = {
             "cache_dir": cold_env["IMS_CACHE_DIR"],
             "builder": "host",
@@ -46,8 +46,8 @@ def search(cold_env, workspace, mirrors):
         }
         run.progress = Agreeable()
         with open_workbench(load_settings(**defaults | (settings or {})), run.progress) as bench:
-            findings = read_cases(workspace, [str(case)])
+            findings = read_cases(workspace, [*map(str, beside), str(case)])
             result = bisect(bench, workspace, findings, Options(compiler=compiler, **options))
-        return result.outcomes[0].culprit, result.builds
+        return result.outcomes[-1].culprit, result.builds
 
     return run

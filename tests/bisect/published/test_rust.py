@@ -161,6 +161,21 @@ def test_nobody_is_blamed_for_a_difference_between_downloads_and_builds(rust, ru
         assert (culprit.status, culprit.first_bad) == ("not_reproduced", None)
 
 
+def test_such_a_difference_holds_for_every_case_and_is_not_built_twice(
+    rust, run, modest_recipes, tmp_path
+):
+    rust.has_ci = False
+    good = rust.night()
+    for _ in range(3):
+        rust.work(2)
+        bad = rust.night(compiler=rust.bad)
+    other = tmp_path / "other.rs"
+    other.write_text(f"{CASE.read_text()}pub const UNUSED: u8 = 1;\n")
+    first, _ = run(good=good, bad=bad, beside=[other])
+    assert (first.status, first.first_bad) == ("not_reproduced", None)
+    assert run(good=good, bad=bad) == (first, 0)
+
+
 def test_a_nightly_of_a_commit_that_changes_only_tests_stands_for_the_one_before(rust, run):
     rust.has_ci = False
     good, commit = rust.night(), rust.regress()

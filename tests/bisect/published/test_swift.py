@@ -95,6 +95,16 @@ def test_snapshots_that_differ_only_by_their_siblings_are_told_apart(swift, run)
     assert f"{good} and {bad}" in culprit.reason
 
 
+def test_a_snapshot_that_stands_for_another_of_its_commit_is_named(swift, run):
+    swift.work()
+    asked = swift.night()
+    swift.compiler = unoptimized(swift.compiler)
+    kept = swift.night()
+    swift.work()
+    culprit, _ = run(good=asked, bad=swift.night(), no_build=True)
+    assert culprit.good == kept and asked not in culprit.reason
+
+
 @pytest.mark.parametrize(
     ("free_gb", "memory_gb", "lack"), [(20, 64, "disk space"), (500, 4, "GB of memory")]
 )
@@ -148,3 +158,11 @@ def test_a_release_branch_is_built_with_the_siblings_of_that_release(swift, llvm
     [on_trunk] = swift.work()
     versions = [llvm_in(commit)[0] for commit in (shared, on_branch, beyond, on_trunk)]
     assert versions == ["1", "6.0", "6.0", "1"]
+
+
+def test_a_clone_of_only_a_release_branch_gets_that_releases_siblings(swift, llvm_in):
+    swift.git("branch", "--move", "release/6.0")
+    swift.llvm.git("checkout", "--quiet", "-b", "swift/release/6.0")
+    swift.work()
+    swift.change_llvm("6.0")
+    assert llvm_in(swift.work()[0]) == ("6.0", 1)
