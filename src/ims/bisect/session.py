@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from ims.bisect.cases import Case
 from ims.bisect.compilers import Commits, Releases
 from ims.bisect.conclusion import blank_culprit
+from ims.bisect.confirmation import Confirmation
 from ims.bisect.costs import Costs
 from ims.bisect.ends import display_name
 from ims.bisect.hunt import End, Hunt
@@ -38,6 +39,7 @@ class Session:
         )
         self._skipped = {commit for each in options.skip for commit in self._commits_in(each)}
         self._published = Published(releases.bench, builder, options, self._skipped)
+        self._confirmation = Confirmation(releases.bench, builder, options)
         self._eras: dict[str, str] = {}
         self._on_line: defaultdict[str, list[Hunt]] = defaultdict(list)
         self._unbuilt_ends: list[str] = []
@@ -48,7 +50,7 @@ class Session:
         while True:
             self._judge_cached()
             for hunt in self._unsettled():
-                if culprit := self._published.refuted(hunt):
+                if culprit := self._confirmation.refuted(hunt):
                     self._refuted[hunt.case] = culprit
             if self._published.download_next(self._unsettled()):
                 continue
@@ -56,7 +58,7 @@ class Session:
                 self._build(commits)
             elif not self._look_behind_merge_bases():
                 break
-        return culprits | self._refuted | self._published.conclude(self._unsettled())
+        return culprits | self._refuted | self._confirmation.conclude(self._unsettled())
 
     def forecast(self) -> Forecast:
         return self._costs().forecast(self._searches(), list(dict.fromkeys(self._unbuilt_ends)))

@@ -25,7 +25,20 @@ class Shelf:
         build = self.built_here(commit)
         if (build and not build.broken) or not self.recipe.publisher:
             return build
-        return self.cache.lookup(self.recipe.published_key, commit) or build
+        return self.download(commit) or build
+
+    def download(self, commit: str) -> Build | None:
+        return self.cache.lookup(self.recipe.published_key, commit)
+
+    def download_name(self, commit: str) -> str:
+        """That of the download that stands for `commit`, if one does."""
+        build = self.cached(commit)
+        return build.builder if build and build.key == self.recipe.published_key else ""
+
+    def works_here(self, commit: str) -> bool:
+        """Whether it has a working build from source."""
+        build = self.built_here(commit)
+        return bool(build and not build.broken)
 
     def built_here(self, commit: str) -> Build | None:
         for key in self.recipe.serving_keys:

@@ -80,6 +80,14 @@ def built_toolchain(
     return toolchain_of(shelf, builds[0].commit, target, builds[0])
 
 
+def downloaded_toolchain(shelf: Shelf, commit: str, target: str) -> Toolchain | None:
+    """The cached download of `commit`, even if a build from source stands for that."""
+    if not ((download := shelf.download(commit)) and shelf.cache.unpack(download)):
+        return None
+    atexit.register(shelf.cache.release, download)
+    return toolchain_of(shelf, commit, target, download)
+
+
 def recipe_for(compiler: str, settings: Settings, language: Language, target: str) -> Recipe:
     dialect = dialect_for(compiler, settings)
     triple = _configured_for(parse_target(target), dialect) if target else ""
