@@ -74,18 +74,22 @@ def built_toolchain(
     shelf = Shelf(recipe_for(compiler, settings, language, target), settings)
     known = shelf.known() if _HASH.fullmatch(commit) else {}
     builds = [build for each, build in known.items() if each.startswith(commit)]
-    if len(builds) != 1 or builds[0].broken or not shelf.cache.unpack(builds[0]):
+    if len(builds) != 1 or builds[0].broken:
         return None
-    atexit.register(shelf.cache.release, builds[0])
-    return toolchain_of(shelf, builds[0].commit, target, builds[0])
+    return _unpacked_toolchain(shelf, builds[0], target)
 
 
 def downloaded_toolchain(shelf: Shelf, commit: str, target: str) -> Toolchain | None:
     """The cached download of `commit`, even if a build from source stands for that."""
-    if not ((download := shelf.download(commit)) and shelf.cache.unpack(download)):
+    download = shelf.download(commit)
+    return _unpacked_toolchain(shelf, download, target) if download else None
+
+
+def _unpacked_toolchain(shelf: Shelf, build: Build, target: str) -> Toolchain | None:
+    if not shelf.cache.unpack(build):
         return None
-    atexit.register(shelf.cache.release, download)
-    return toolchain_of(shelf, commit, target, download)
+    atexit.register(shelf.cache.release, build)
+    return toolchain_of(shelf, build.commit, target, build)
 
 
 def recipe_for(compiler: str, settings: Settings, language: Language, target: str) -> Recipe:
