@@ -37,6 +37,15 @@ def test_table_tells_history_and_possible_duplicates(tmp_path, folder):
     assert "eh-frame.c: no oracle fires." in output
 
 
+def test_a_list_of_releases_may_name_several_compilers_and_loses_none(tmp_path, cold_env):
+    screen = ("screen", CASES / "gcc-xor-phi-range-1.c", "--oracle", "version", "--releases")
+    result = ims_json(*screen, "gcc@12.4,gcc@13.3,clang@18,clang@19", cwd=tmp_path, env=cold_env)
+    assert (result["compiles"], result["cases"][0]["signature"]) == (4, ".X")
+    for more in (["gcc@12.4,clang@99"], ["gcc@12.4,clang@19", "--compiler", "gcc"]):
+        done = ims(*screen, *more, cwd=tmp_path)
+        assert done.returncode and "clang" in done.stderr
+
+
 def test_repeated_screen_of_the_workspace_runs_no_compiler(tmp_path, folder, cold_env):
     first = ims_json("screen", folder, *RELEASES, cwd=tmp_path, env=cold_env)
     again = ims_json("screen", *RELEASES, cwd=tmp_path, env=cold_env)

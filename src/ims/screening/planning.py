@@ -35,7 +35,7 @@ class SeriesPlanner:
         """The commits that `findings` hold are put in order along with the new ones."""
         refuse_flags(request.against or "")
         self._findings = findings
-        self.chooser = ReleaseChooser(bench, selection, leases)
+        self.chooser = ReleaseChooser(bench, selection, leases, mixed=not request.compilers)
         self._bench = bench
         self._request = request
         self._sets: dict[tuple[Language, str], list[ReleaseSet]] = {}

@@ -64,8 +64,14 @@ class ReleaseSet:
 
 
 class ReleaseChooser:
-    def __init__(self, bench: Workbench, selection: str, leases: Leases | None = None) -> None:
-        """`leases` hold the installed toolchains that it picks; by default the catalog's do."""
+    def __init__(
+        self, bench: Workbench, selection: str, leases: Leases | None = None, *, mixed: bool = False
+    ) -> None:
+        """`leases` hold the installed toolchains that it picks; by default the catalog's do.
+
+        A `mixed` list may name releases of several compilers, since no option has named one.
+        """
+        self._is_mixed = mixed
         self.selection = parse_selection(selection)
         self.stand_ins: dict[Toolchain, Release] = {}
         self._catalog = bench.catalog
@@ -82,7 +88,7 @@ class ReleaseChooser:
     def choose(self, compiler: str, language: Language, target: str = "") -> ReleaseSet:
         if not self.selection.words and compiler in COMPILERS:
             return self._from_listing(compiler, target)
-        words = self.selection.words or self._own_releases(compiler, language, target)
+        words = self._words_for(compiler) or self._own_releases(compiler, language, target)
         specs = [self._spec(compiler, word) for word in words]
         return self._set(compiler, [self._one(each, language, target) for each in specs], target)
 
@@ -122,18 +128,24 @@ class ReleaseChooser:
 
     def is_meant_for(self, compiler: str) -> bool:
         """False where a list of versions is meant for another compiler, as 19,20 is not for gcc."""
-        return self.misfit(compiler) is None
+        is_named = any(word.startswith(f"{compiler}@") for word in self.selection.words)
+        return is_named or self.misfit(compiler) is None
 
     def misfit(self, compiler: str) -> UsageError | UnavailableError | None:
         """Why the list of versions is not one of this compiler's."""
         try:
-            for word in self.selection.words:
+            for word in self._words_for(compiler):
                 spec = self._spec(compiler, word)
                 if spec.names_release and not self._catalog.find(spec):
                     self._catalog.release(spec)
         except (UsageError, UnavailableError) as error:
             return error
         return None
+
+    def _words_for(self, compiler: str) -> tuple[str, ...]:
+        words = self.selection.words
+        others = tuple(f"{each}@" for each in COMPILERS if self._is_mixed and each != compiler)
+        return tuple(word for word in words if not word.startswith(others)) or words
 
     def _own_releases(self, compiler: str, language: Language, target: str) -> list[str]:
         """The revisions of a compiler from the settings, whose releases are its tags."""
