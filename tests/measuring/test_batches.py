@@ -53,6 +53,17 @@ def test_each_program_has_the_size_that_it_has_alone(bench, name, programs):
     assert all(each.size for each in alone.values())
 
 
+def test_swift_that_is_too_slow_to_type_check_fails_by_itself(bench):
+    nested = "[Int(a) ^ [a, a].reduce(0, &+), a].reduce(0, &+)"  # ill-typed
+    slow, plain = (
+        Source(f"public func f(_ a: UInt) -> UInt {{ return {value} }}\n", Language.SWIFT)
+        for value in (nested, "a")
+    )
+    like = compilation_of(toolchain(bench, "swiftc", Language.SWIFT), plain)
+    estimates = Batch(bench.measurer).measure([slow, plain], like)
+    assert kinds_of_failure(estimates) == {slow: FailureKind.ERROR}
+
+
 def test_a_pragma_changes_no_neighbour(bench):
     unoptimized = c('#pragma GCC optimize "O0"\nint f(int a) { return a; }\n')
     like = compilation_of(toolchain(bench, "gcc@14.2"), C_PROGRAMS[0])

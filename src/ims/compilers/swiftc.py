@@ -77,7 +77,11 @@ SWIFTC = _Swiftc(
     size_level="Osize",
     plain_level="O",
     reference_levels=("O",),
-    batch_flags=("-Xfrontend", "-function-sections", "-suppress-warnings"),
+    batch_flags=(
+        *("-Xfrontend", "-function-sections", "-suppress-warnings"),
+        # Or one ill-typed expression keeps the type checker busy until the whole batch times out.
+        *("-Xfrontend", "-solver-expression-time-threshold=1"),
+    ),
     crash=r"^(\S+: .*Assertion .* failed.*|SIL verification failed.*|LLVM ERROR.*"
     r"|.*error: compile command failed due to signal (?!9\b|15\b).*)",
     no_code_hint="it needs a `public func`",
