@@ -1,8 +1,11 @@
 """Groups are weighed on real code, and known causes are recognized, by experiment."""
 
+from dataclasses import replace
+
 import pytest
 
 from ims.explain.upstream import known_cause_of
+from ims.findings.finding import Origin, Step
 from ims.findings.weight import Impact, KnownCause, RealFunction, Weight
 from ims.grouping.groups import group_findings, without_guesses
 from ims.oracles.plan import Request, make_plan
@@ -88,6 +91,17 @@ def test_a_cure_is_weighed_on_the_corpus_and_a_known_cause_ranks_last(weigh, tmp
     assert impact["saved_bytes"] < 0 and impact["functions"] == []
     cost = f"-ftree-slp-vectorize costs {-impact['saved_bytes']} of {impact['corpus_bytes']} bytes"
     assert cost in ims("group", cwd=tmp_path).stdout
+
+
+def test_a_real_function_outranks_a_larger_gap_in_a_mutant_of_one():
+    credit = (Provenance(project="p", file="a.c", function="f", licence="MIT"),)
+    cut = Origin(model="", strategy="guided", seed="", steps=(), provenance=credit)
+    findings = [
+        replace(finding("real", cures="a", gap=8), origin=cut),
+        replace(finding("bred", cures="b", gap=90), origin=replace(cut, steps=(Step("add", ""),))),
+    ]
+    ranked = without_guesses(group_findings(findings))
+    assert [each.representative.finding for each in ranked] == findings
 
 
 def test_real_code_outranks_a_large_gap_and_a_trade_off_follows_no_evidence():

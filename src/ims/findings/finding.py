@@ -353,6 +353,11 @@ class Origin:
     steps: tuple[Step, ...]
     provenance: tuple[Provenance, ...] = ()  # of the real code in it: the seed's, then the pieces'
 
+    @property
+    def real_function(self) -> Provenance | None:
+        """If the program is one, as it was cut from its file."""
+        return self.provenance[0] if self.provenance and not self.steps else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:

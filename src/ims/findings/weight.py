@@ -56,7 +56,7 @@ class Impact:
         if self.by == "cure":
             total = f"{self.good} {'costs' if saved < 0 else 'saves'} {change} of {whole}"
         else:
-            total = f"its {whole} are {change} {'more' if saved < 0 else 'fewer'} with {self.good}"
+            total = f"{self.good} gives {change} {'more' if saved < 0 else 'fewer'} than {whole}"
             total += ", all other changes included" * (self.by == "releases")
         shown = {0: "no function shows", 1: "1 function shows"}.get(
             count, f"{count} functions show"

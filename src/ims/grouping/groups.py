@@ -23,7 +23,7 @@ from ims.grouping.evidence import (
     deciding_commit,
     signature_evidence,
 )
-from ims.grouping.tags import Tag, tags_of
+from ims.grouping.tags import LIBRARY_CALL, Tag, tags_of
 from ims.grouping.traits import Traits, signature_of, signatures_agree
 
 
@@ -141,6 +141,12 @@ class Group:
         """A guess is known only if each of its parts is."""
         causes = {each.known if each else None for each in self._weights}
         return causes.pop() if len(causes) == 1 else None
+
+    @property
+    def is_real_code(self) -> bool:
+        """Whether a member is a real function, whose gap no library's code accounts for."""
+        origins = (each.finding.origin for each in self.members)
+        return LIBRARY_CALL not in self.tags and any(o and o.real_function for o in origins)
 
     @property
     def _weights(self) -> list[Weight | None]:
@@ -351,6 +357,7 @@ def _rank(group: Group) -> tuple[object, ...]:
         worth < 0,  # a trade-off
         -max(worth, 0).bit_length(),
         not group.regression,
+        not group.is_real_code,
         -math.floor(math.log2(max(group.gap, 1))),  # of about equal gaps, the smaller program wins
         group.representative.length,
         group.id,
