@@ -30,7 +30,7 @@ def bred(bench, plan, noise, pool, count, rng):
     population, programs = Population(seeds, pool, step_limit=6), []
     while len(programs) < count:
         batch = population.breed(BATCH, rng)
-        results, _ = judge_batch(bench, plan, noise, [each.program for each in batch])
+        results, *_ = judge_batch(bench, plan, noise, [each.program for each in batch])
         for child, result in zip(batch, results, strict=True):
             population.learn(child, result, "", rng, new=False)
             if result.rejection in (None, Rejection.MARGINAL):

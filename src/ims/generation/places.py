@@ -116,8 +116,8 @@ class Outline:
             writes = [n for n in self.nodes("written") if holds(loop, n)]
             written = " ".join(text_of(n) for n in writes if not (start and holds(start, n)))
             read = text_of(condition) if condition else ""
-            if names := _words(read) - {"true"}:
-                may_end = names & _words(written) or re.search(r"\w\(", read)
+            if names := words_in(read) - {"true"}:
+                may_end = names & words_in(written) or re.search(r"\w\(", read)
             else:
                 may_end = re.search(r"\b(break|return|goto)\b", text_of(loop))
             if not may_end:
@@ -241,7 +241,7 @@ def _texts(nodes: list[Node]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(text_of, nodes)))
 
 
-def _words(text: str) -> set[str]:
+def words_in(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d]\w*", text))
 
 

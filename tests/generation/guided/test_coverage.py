@@ -58,6 +58,15 @@ def test_a_switch_that_was_needed_rests_and_comes_back(ablation):
     assert not awake[0] and awake[-1] and awake == sorted(awake)
 
 
+def test_batches_go_untraced_until_a_long_trace_is_paid_for(ablation):
+    coverage, rng = Coverage([ablation]), random.Random(1)
+    traced = []
+    for overtime in (-50, 5, -2, -2, -2):
+        coverage.charge(overtime)
+        traced.append(coverage.next_ablation(rng) is not None)
+    assert traced == [True, False, False, False, True]
+
+
 @pytest.mark.parametrize(
     ("language", "compiler"),
     [

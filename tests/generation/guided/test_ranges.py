@@ -1,11 +1,14 @@
-"""Conditions that never hold, learnt by really running programs in the sandbox."""
+"""Conditions that never hold: guessed, or learnt by really running programs in the sandbox."""
 
 from dataclasses import replace
 
 import pytest
 
 from ims.execution.sandboxes import find_sandbox
-from ims.generation.guided.ranges import false_guards
+from ims.generation.guided.ranges import false_guards, guessed_guards
+from ims.generation.instructions import Edit
+from ims.generation.places import Outline, laid_out
+from ims.values import Language, Source
 from tests.support import c, require, toolchain
 
 
@@ -53,3 +56,33 @@ def test_a_program_that_cannot_be_called_harms_no_other(conditions):
 def test_nothing_runs_without_a_sandbox(conditions, bench):
     bare = replace(bench, settings=replace(bench.settings, sandbox="none"))
     assert conditions(returning("a % 5"), bench=bare) == [set()]
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        (
+            Language.CPP,
+            "int f(int a) { int r = 0; int n = 0; int k = 1;"
+            " for (int i = 0; i < 4; i++) { r += i; }"
+            " for (int j = 0; j < a; j++) { n += j; } return r + n + k; }",
+        ),
+        (
+            Language.RUST,
+            "pub fn f(a: u32) -> u32 { let mut r = 0; let mut n = 0; let b = a;"
+            " for i in 0..4 { r += i; n += b; } return r + n; }",
+        ),
+        (
+            Language.SWIFT,
+            "public func f(_ a: Int) -> Int {\nvar r = 0\nvar n = 0\n"
+            "for i in 0..<4 {\nr += i\nn += a\n}\nreturn r + n\n}",
+        ),
+    ],
+)
+def test_a_bound_is_guessed_for_what_a_loop_computes_from_no_input(language, text):
+    outline = Outline(laid_out(Source(text, language)))
+    places = outline.places(Edit.STATEMENT)
+    guards = guessed_guards(outline, places)
+    assert {each.variable for each in guards} == {"r"}
+    assert all("r += i" in places[each.place].before for each in guards)
+    assert any(places[each.place].depth for each in guards)

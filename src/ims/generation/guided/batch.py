@@ -53,10 +53,11 @@ def judge_batch(
     noise: NoiseFilter,
     programs: Sequence[Mutant],
     ablation: Ablation | None = None,
-) -> tuple[list[BatchResult], list[Dependence]]:
+) -> tuple[list[BatchResult], list[Dependence], float]:
     """Judge `programs` under every oracle, to say which deserve to be judged alone.
 
     The `ablation` then gets as much time as that took, and more the more programs have regressed.
+    The last result is the seconds by which it overran that, or is negative.
     """
     batch, start = Batch(bench.measurer), time.monotonic()
     yardsticks = [plan.yardstick(each.source) for each in programs]
@@ -71,8 +72,11 @@ def judge_batch(
     estimates |= _estimate_all(batch, [each for each in wanted if each not in estimates])
     for at, each in experiments.items():
         results[at] = _judged(results[at], each, estimates.__getitem__, noise)
+    kinds = [each.violation.kind[0] for each in results if each.violation]
+    share = 1 + _ABLATION_BONUS * kinds.count(Oracle.VERSION) / len(programs)
+    allowed = share * (time.monotonic() - start)
     if ablation is None:
-        return results, []
+        return results, [], -allowed
     fair = [at for at in experiments if not (results[at].rejection or results[at].crashes)]
     fair.sort(key=lambda at: (not results[at].violation, results[at].code_bytes))
     controls = (replace(ablation.control, source=programs[at].source) for at in fair)
@@ -81,9 +85,9 @@ def judge_batch(
         for each in controls
         if estimates[each].is_shared and (size := estimates[each].measurement.size)
     }
-    kinds = [each.violation.kind[0] for each in results if each.violation]
-    share = 1 + _ABLATION_BONUS * kinds.count(Oracle.VERSION) / len(programs)
-    return results, dependences(batch, ablation, sizes, share * (time.monotonic() - start))
+    deadline = time.monotonic() + allowed
+    needed = dependences(batch, ablation, sizes, allowed)
+    return results, needed, time.monotonic() - deadline
 
 
 def _estimate_all(batch: Batch, compilations: Sequence[Compilation]) -> dict[Compilation, Estimate]:

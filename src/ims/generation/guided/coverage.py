@@ -56,17 +56,22 @@ class Coverage:
     def __init__(self, ablations: Sequence[Ablation]) -> None:
         self._ablations = ablations
         self._batches = 0
+        self._overtime = 0.0
         self._hits: Counter[tuple[str, str]] = Counter()
         self._wakes: Counter[tuple[str, str]] = Counter()  # at that batch
 
     def next_ablation(self, rng: random.Random) -> Ablation | None:
-        self._batches += 1
-        if not self._ablations:
+        if not self._ablations or self._overtime:
             return None
+        self._batches += 1
         ablation = self._ablations[self._batches % len(self._ablations)]
         compiler = ablation.template.comparison.compiler
         awake = [s for s in ablation.switches if self._wakes[compiler, s.name] <= self._batches]
         return replace(ablation, switches=rng.sample(awake, len(awake)))
+
+    def charge(self, overtime: float) -> None:
+        """A first trace is always finished, so later batches go untraced until it is paid for."""
+        self._overtime = max(self._overtime + overtime, 0)
 
     def rest(self, compiler: str, switch: Switch, *, briefly: bool = False) -> None:
         key = compiler, switch.name

@@ -193,7 +193,7 @@ class GuidedLoop:
         evaluator = self._evaluator
         with self._lock:
             ablation = self._coverage.next_ablation(rng)
-        results, needed = evaluator.on_a_worker(
+        results, needed, overtime = evaluator.on_a_worker(
             judge_batch, evaluator.plan, evaluator.noise, programs, ablation
         )
         self._state.count(
@@ -203,6 +203,7 @@ class GuidedLoop:
         )
         pairs, needs = list(zip(programs, results, strict=True)), _examples_of(needed)
         with self._lock:
+            self._coverage.charge(overtime)
             for need in needed:
                 self._coverage.rest(need.compiler, need.switch, briefly=need.is_lost)
             news = [self._offer(p, result, needs.get(p.source)) for p, result in pairs]

@@ -21,7 +21,7 @@ from ims.generation.guided.pieces import (
     pieces_of,
     role_of,
 )
-from ims.generation.guided.ranges import Guard
+from ims.generation.guided.ranges import Guard, guessed_guards
 from ims.generation.guided.real_pieces import real_pieces
 from ims.generation.instructions import Edit, MutationInstruction
 from ims.generation.places import INDENT, InsertionPoint, Outline, laid_out, unused_names
@@ -64,7 +64,6 @@ class Parent:
 
     def __init__(self, program: Mutant) -> None:
         self.program = program
-        self.guards: list[Guard] = []  # not yet tried
 
     @cached_property
     def outline(self) -> Outline:
@@ -73,6 +72,11 @@ class Parent:
     @cached_property
     def places(self) -> list[InsertionPoint]:
         return self.outline.places(Edit.STATEMENT)
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        """Those not yet tried."""
+        return guessed_guards(self.outline, self.places)
 
     def changed(self, text: str, did: str, piece: ModelPiece | None = None) -> Child:
         quotation, reply = (piece.quotation, piece.reply) if piece else (None, "")
@@ -224,12 +228,16 @@ def _add_dead_code(parent: Parent, pool: PiecePool, rng: random.Random) -> Child
         return None
     guard = parent.guards.pop(rng.randrange(len(parent.guards)))
     place = parent.places[guard.place]
-    body = piece.fitted(place.variables, parent.program.source.text, rng)
+    keyword, variables = "if", place.variables
+    # A loop whose body cannot change its condition may be assumed not to run.
+    if piece.writes and guard.variable in variables.assignable and rng.random() < 0.5:
+        own = (guard.variable,)
+        keyword, variables = "while", replace(variables, writable=own, assignable=own)
+    body = piece.fitted(variables, parent.program.source.text, rng)
     if body is None:
         return None
-    keyword = rng.choice(("if", "if", "while"))
     text = f"{keyword} ({guard.condition}) {{\n{textwrap.indent(body, INDENT)}\n}}"
-    did = "add a statement from the pool behind a condition that never held"
+    did = "add a statement from the pool behind a condition that seems never to hold"
     return parent.extended(place, text, did, piece, dead=True)
 
 

@@ -1,6 +1,6 @@
-"""Runs C programs in the sandbox, to learn conditions that never hold in them.
+"""Conditions that seem never to hold in a program: guessed, or in C learnt by running it.
 
-The inputs are only a sample, so code behind such a condition must still be validated as dead.
+Neither is a proof, so code behind such a condition must still be validated as dead.
 """
 
 import re
@@ -12,7 +12,7 @@ from ims.execution.sandbox import Job, Limits
 from ims.execution.sandboxes import find_sandbox
 from ims.execution.scratch import scratch_folder
 from ims.generation.instructions import Edit
-from ims.generation.places import Outline
+from ims.generation.places import InsertionPoint, Outline, holds, words_in
 from ims.measuring.batches import Batch, with_tag
 from ims.measuring.shares import tag
 from ims.syntax.trees import function_name, text_of
@@ -24,6 +24,7 @@ from ims.workbench import Workbench
 _WIDEST_BOUND = 1 << 16
 _LEAST_SIGHTINGS = 8  # of a bound; one that is seldom reached is seldom the true one
 _BITS = (1, 2, 4)
+_FAR_BOUNDS = ("> 120", "> 30000", "< 0")  # the first fits every integer type
 _LIMITS = Limits(cpu_seconds=5)
 _PROTOTYPES = "void ims_see(int, long long), *ims_memory(void); long long ims_value(void);\n"
 _NOTHING = "void ims_call(void) {}\n"
@@ -33,6 +34,7 @@ _SEEN = re.compile(r"^saw (\d+)((?: -?\d+){6})$", re.M)
 @dataclass(frozen=True)
 class Guard:
     place: int  # among the program's places for a statement
+    variable: str
     condition: str
 
 
@@ -51,6 +53,38 @@ class _Seen:
     at_most: int
     ones: int  # the bits that were ever set
     zeros: int
+
+
+def guessed_guards(outline: Outline, places: Sequence[InsertionPoint]) -> list[Guard]:
+    """Far bounds for each variable that a loop computes from no input, since it stays small."""
+    from_input, loops = _from_input(outline), outline.nodes("loop")
+    starts = {
+        text_of(node): loop.start_byte
+        for loop in reversed(loops)
+        for node in outline.nodes("written")
+        if holds(loop, node) and text_of(node) not in from_input
+    }
+    return [
+        Guard(at, name, f"{name} {bound}")
+        for at, place in enumerate(places)
+        for name in place.variables.writable
+        if name in starts and starts[name] < len(place.before.rstrip()) and name.isidentifier()
+        for bound in _FAR_BOUNDS
+    ]
+
+
+def _from_input(outline: Outline) -> set[str]:
+    """The parameters, globals and functions, and what is set on a line that names one."""
+    blocks, lines = outline.nodes("block"), text_of(outline.root).splitlines()
+    declared = outline.nodes("declared")
+    names = {text_of(node) for node in declared if not any(holds(b, node) for b in blocks)}
+    settings = [
+        (text_of(node), words_in(lines[node.start_point.row - outline.root.start_point.row]))
+        for node in (*declared, *outline.nodes("written"))
+    ]
+    while more := {name for name, words in settings if words & names} - names:
+        names |= more
+    return names
 
 
 def can_observe(language: Language, toolchain: Toolchain) -> bool:
@@ -85,7 +119,7 @@ def false_guards(
     for number, probe in enumerate(probes):
         if probe.program in ended and number in seen:
             conditions = _never_true(probe.variable, seen[number])
-            guards[probe.program] += (Guard(probe.place, each) for each in conditions)
+            guards[probe.program] += (Guard(probe.place, probe.variable, c) for c in conditions)
     return guards
 
 
