@@ -107,7 +107,8 @@ def generate(
         bench.settings, bench.progress, state, campaign.concurrency, campaign.model_timeout
     ) as model:
         if is_guided:
-            population = Population(seeds, PiecePool(workspace, language), step_limit)
+            pool, dead_code = PiecePool(workspace, language), Oracle.DEAD in plan.oracles
+            population = Population(seeds, pool, step_limit, dead_code=dead_code)
             queue = CandidateQueue(stored_shapes(workspace), population.freshness)
             coverage = Coverage(workers.submit(ablations_for, plan, seeds[0].source).result())
             writer = Inserter(model, instructions)

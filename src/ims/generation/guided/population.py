@@ -75,7 +75,7 @@ class Parent:
 
     @cached_property
     def guards(self) -> list[Guard]:
-        """Those not yet tried."""
+        """Guessed, until the program has been run."""
         return guessed_guards(self.outline, self.places)
 
     def changed(self, text: str, did: str, piece: ModelPiece | None = None) -> Child:
@@ -104,7 +104,9 @@ class Parent:
 class Population:
     """The parents that children are bred from, in a family for each seed. Not thread-safe."""
 
-    def __init__(self, seeds: Sequence[Mutant], pool: PiecePool, step_limit: int) -> None:
+    def __init__(
+        self, seeds: Sequence[Mutant], pool: PiecePool, step_limit: int, *, dead_code: bool = True
+    ) -> None:
         self.pool = pool
         self.rates = SuccessRates(prior_tries=10)  # of parents and instructions
         self._seeds = [Parent(each) for each in seeds]
@@ -113,6 +115,7 @@ class Population:
         self._families: dict[Source, list[Parent]] = {each.source: [] for each in seeds}
         self._seed_bytes = {each.source: each.code_bytes for each in seeds}
         self._step_limit = step_limit
+        self._changes = _CHANGES if dead_code else _CHANGES | {_add_dead_code: 0}
         self._unobserved: deque[Parent] = deque(maxlen=_OBSERVED_TOGETHER)
         self._seen = {hash(each.source): None for each in seeds}  # oldest first
 
@@ -133,7 +136,7 @@ class Population:
         bred: list[Child] = []
         for _ in range(_ATTEMPTS * count if self.pool else 0):
             parent = self.parent(rng)
-            [change] = rng.choices(list(_CHANGES), list(_CHANGES.values()))
+            [change] = rng.choices(list(self._changes), list(self._changes.values()))
             child = change(parent, self.pool, rng)
             if child and self.rejection_of(child.program) is None:
                 bred.append(child)
@@ -226,7 +229,7 @@ def _add_dead_code(parent: Parent, pool: PiecePool, rng: random.Random) -> Child
     piece = pool.pick(PieceRole.STATEMENT, rng)
     if not (piece and parent.guards):
         return None
-    guard = parent.guards.pop(rng.randrange(len(parent.guards)))
+    guard = rng.choice(parent.guards)
     place = parent.places[guard.place]
     keyword, variables = "if", place.variables
     # A loop whose body cannot change its condition may be assumed not to run.
