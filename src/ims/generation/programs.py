@@ -21,6 +21,7 @@ class LanguageSpec:
     query: str  # tree-sitter captures; `Outline` lists them
     types: tuple[str, ...]  # of numbers
     wrappers: dict[str, tuple[str, ...]] = field(default_factory=dict)  # around `$it`, by its role
+    programs_a_reply: int = 50  # fewer where compiling is slow, or a run would see few ideas
     converts_types: bool = False  # whether one expression can mix them
     headers: dict[str, str] = field(default_factory=dict)  # header -> names that need it
 

@@ -19,13 +19,12 @@ from ims.generation.guided.population import Child, Population
 from ims.generation.guided.ranges import can_observe, false_guards
 from ims.generation.mining import Miner
 from ims.generation.mutation import Inserter
-from ims.generation.programs import Mutant, with_headers
+from ims.generation.programs import Mutant, language_spec, with_headers
 from ims.generation.state import CampaignEndedError, Rejection
 from ims.syntax.layout import formatted
 from ims.values import Oracle, Source, digest
 
 BATCH = 150  # programs
-PROGRAMS_A_REPLY = 50
 _FIRST_REPLIES = 8
 _PROGRAMS_A_PIECE = 3  # in one batch; more would only repeat the few pieces of a young pool
 _PROGRAMS_A_CANDIDATE = 50
@@ -180,7 +179,8 @@ class GuidedLoop:
             for child, (result, is_new) in zip(batch, results, strict=True):
                 self._population.learn(child, result, self._state.model, rng, new=is_new)
             # Replies that a slow model never gave are not asked for all at once later.
-            quota = self._reply_quota + len(batch) / PROGRAMS_A_REPLY
+            spec = language_spec(batch[0].program.source.language)
+            quota = self._reply_quota + len(batch) / spec.programs_a_reply
             self._reply_quota = min(quota, BATCH)
             quota = self._confirm_quota + max(len(batch) / _PROGRAMS_A_CANDIDATE, 1)
             self._confirm_quota = min(quota, _MOST_SAVED * workers)
