@@ -22,3 +22,14 @@ def test_what_is_known_is_not_new_and_knowing_more_makes_nothing_newer(confirmed
     assert novelties == sorted(novelties, reverse=True)
     assert all(known.novelty(KIND, each) == approx(0, abs=1e-5) for each in confirmed)
     assert known.novelty((Oracle.PIPELINE, "clang"), confirmed[0]) == 1
+
+
+@given(st.lists(symptoms), symptoms, st.lists(symptoms), symptoms)
+def test_a_symptom_that_is_removed_leaves_no_trace(before, unfair, after, other):
+    ours, theirs = KnownSymptoms(), KnownSymptoms()
+    for each in (*before, unfair, *after):
+        ours.add(KIND, each)
+    for each in (*before, *after):
+        theirs.add(KIND, each)
+    ours.remove(KIND, unfair)
+    assert ours.novelty(KIND, other) == approx(theirs.novelty(KIND, other))

@@ -54,9 +54,15 @@ class KnownSymptoms:
         self._columns: dict[ViolationKind, numpy.ndarray] = {}
 
     def add(self, kind: ViolationKind, symptom: Symptom) -> None:
-        column = numpy.zeros((_DIMENSIONS, 1), numpy.float32)
-        column[list(symptom), 0] = list(symptom.values())
+        column = _column(symptom)
         self._columns[kind] = numpy.hstack([self._columns.get(kind, column[:, :0]), column])
+
+    def remove(self, kind: ViolationKind, symptom: Symptom) -> None:
+        """Undo one `add`."""
+        columns = self._columns.pop(kind)
+        if columns.shape[1] > 1:
+            at = (columns == _column(symptom)).all(axis=0).argmax()
+            self._columns[kind] = numpy.delete(columns, at, axis=1)
 
     def novelty(self, kind: ViolationKind, symptom: Symptom) -> float:
         """From 0 for a symptom that is known, to 1 for one that is like none."""
@@ -66,6 +72,12 @@ class KnownSymptoms:
             return float(self._columns[kind].any(axis=0).all())
         weights = numpy.array(list(symptom.values()), numpy.float32)[:, None]
         return 1 - max(0, float((self._columns[kind][list(symptom)] * weights).sum(axis=0).max()))
+
+
+def _column(symptom: Symptom) -> numpy.ndarray:
+    column = numpy.zeros((_DIMENSIONS, 1), numpy.float32)
+    column[list(symptom), 0] = list(symptom.values())
+    return column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +149,9 @@ class CandidateQueue:
 
     def mark_known(self, violation: LeadViolation) -> None:
         self._known.add(violation.kind, violation.symptom)
+
+    def unmark(self, violation: LeadViolation) -> None:
+        self._known.remove(violation.kind, violation.symptom)
 
     def record(self, candidate: Candidate, *, stored: bool, new_group: bool) -> None:
         if stored and candidate.violation.lost:

@@ -32,6 +32,7 @@ _FUNCTIONS_A_CANDIDATE = 20  # real ones
 _NEW_GROUP_BONUS = 0.6  # so that more candidates are confirmed while most start a group
 _MOST_SAVED = 4  # candidates that may be confirmed in a row
 _EXAMPLES = 3
+_UNFAIR = (Rejection.UNDEFINED_BEHAVIOUR, Rejection.LIVE_CODE, Rejection.UNCHECKED)
 _IDLE = 0.2  # seconds
 
 
@@ -260,12 +261,17 @@ class GuidedLoop:
             is_new = bool(violation and self._queue.is_new(replace(violation, lost=first.lost)))
             for each in filter(None, (first, violation)):
                 self._queue.mark_known(each)
-        found = evaluator.evaluate(program, judged, lambda _: is_new).found
+        evaluation = evaluator.evaluate(program, judged, lambda _: is_new)
+        found = evaluation.found
+        is_unfair = not found and evaluation.rejection in _UNFAIR
         is_new_group = bool(found and not found.like)
         with self._lock:
             self._queue.record(candidate, stored=bool(found), new_group=is_new_group)
             self._confirm_quota += _NEW_GROUP_BONUS * is_new_group
-            if found:
+            # An unfair program must not hide the fair ones that look like it.
+            for each in filter(None, (first, violation) if is_unfair else ()):
+                self._queue.unmark(each)
+            if found or is_unfair:
                 self._population.pool.findings.update(program.replies)
             if found and first.lost:
                 self._coverage.rest(first.kind[1], first.lost)
