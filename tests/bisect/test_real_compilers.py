@@ -1,4 +1,4 @@
-"""The shipped recipes on Debian's real sources, in containers: about two hours of CPU, once.
+"""The shipped recipes on Debian's real sources, in containers: about three hours of CPU, once.
 
 IMS_TEST_SOURCES names a folder that keeps the histories and the builds.
 """
@@ -21,7 +21,9 @@ GREW_IN = {
     "gcc-14": (
         "int f(int a, int b) { for (int i = 0; i < 4; i++) a = (b < 8) != (a != b); return a; }"
     ),
-    "gcc-16": (CASES.parents[2] / "examples/findings/gcc-constant-loop.c").read_text(),
+    "gcc-16": (
+        "unsigned f(void) { unsigned r = 0; while (r < 4) if (r == 0) r = 1; else r++; return r; }"
+    ),
 }
 BACKWARDS_THEN_FORWARDS = ("gcc-16", "gcc-12", "gcc-13", "gcc-14", "gcc-15", "gcc-snapshot")
 NEWEST_LLVM = "llvm-toolchain-23"
