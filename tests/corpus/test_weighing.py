@@ -37,6 +37,12 @@ def test_an_unrotated_loop_is_known_but_explains_no_regression(bench, compiler):
     assert known(bench, CLEAR, compiler, regression=True) is None
 
 
+def test_what_a_pass_that_is_off_by_default_would_do_is_known(bench):
+    text = "volatile int g; void f(void) { if (g) { g = g; g |= 4; } else g |= 4; }"
+    toolchain(bench, "gcc@14.2")
+    assert known(bench, text, "clang@19", oracle=Oracle.CROSS, against="gcc@14.2") == "94832"
+
+
 def test_a_loop_alone_is_no_proof_of_a_known_cause(bench):
     text = "int f(unsigned *a) { int r = 0; while (*a) r += __builtin_popcount(*a++); return r; }"
     toolchain(bench, "gcc@14.2")
