@@ -38,9 +38,12 @@ def test_an_unrotated_loop_is_known_but_explains_no_regression(bench, compiler):
 
 
 def test_what_a_pass_that_is_off_by_default_would_do_is_known(bench):
-    text = "volatile int g; void f(void) { if (g) { g = g; g |= 4; } else g |= 4; }"
+    text = """void e(int), h(int);
+    void f(int a, int b, int c, int *p) {
+        if (a) { *p = 1; e(b / c + 77777); } else { p[5] = b; h(b / c + 77777); }
+    }"""
     toolchain(bench, "gcc@14.2")
-    assert known(bench, text, "clang@19", oracle=Oracle.CROSS, against="gcc@14.2") == "94832"
+    assert known(bench, text, "clang@19", oracle=Oracle.CROSS, against="gcc@14.2") == "95045"
 
 
 def test_a_loop_alone_is_no_proof_of_a_known_cause(bench):
