@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ims.explain.upstream import known_cause_of
-from ims.findings.finding import Origin, Step
+from ims.findings.case import best_case
+from ims.findings.finding import Origin, Reduction, Step
 from ims.findings.weight import Impact, KnownCause, RealFunction, Weight
+from ims.findings.workspace import Workspace
 from ims.grouping.groups import group_findings, without_guesses
 from ims.oracles.plan import Request, make_plan
 from ims.values import Language, Oracle, Program, Provenance, Source, Verdict
@@ -100,6 +102,28 @@ def test_a_cure_is_weighed_on_the_corpus_and_a_known_cause_ranks_last(weigh, tmp
     assert impact["saved_bytes"] < 0 and impact["functions"] == []
     cost = f"-ftree-slp-vectorize costs {-impact['saved_bytes']} of {impact['corpus_bytes']} bytes"
     assert cost in ims("group", cwd=tmp_path).stdout
+
+
+def test_a_reduced_case_is_weighed_by_the_program_that_is_reported(bench, tmp_path):
+    """The known cause is under three quarters of the gap, until the rest is reduced away."""
+    require_x86_64()
+    toolchain(bench, "gcc@14.2"), toolchain(bench, "clang@19")
+    (tmp_path / "two.c").write_text(BUMP + "int ones(unsigned a) { return __builtin_popcount(a); }")
+    sides = ("--compiler", "clang@19", "--against", "gcc@14.2", "--oracle", "cross")
+    ims_json("screen", "two.c", *sides, cwd=tmp_path)
+    workspace = Workspace(tmp_path / "ims-findings")
+    [before] = ims_json("group", "--corpus", "off", cwd=tmp_path)["groups"]
+    case = best_case(*workspace.findings())
+    reduction = Reduction(
+        case.gap.suspect,
+        case.gap.reference,
+        file="reduced.c",
+        source=BUMP,
+        validation=case.series.validation,
+    )
+    workspace.update_case(case, lambda gap: replace(gap, reduction=reduction))
+    [after] = ims_json("group", "--corpus", "off", cwd=tmp_path)["groups"]
+    assert before["known"] is None and after["known"]["url"].endswith("/153376")
 
 
 def test_a_real_function_outranks_a_larger_gap_in_a_mutant_of_one():

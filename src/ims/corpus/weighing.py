@@ -10,6 +10,7 @@ from ims.corpus.files import CorpusFile, corpus_files
 from ims.errors import ImsError, UsageError
 from ims.explain import upstream
 from ims.explain.shape import shape_between
+from ims.explain.store import fingerprint_of
 from ims.explain.switches import with_flags
 from ims.findings.case import Case
 from ims.findings.fingerprint import Flip, Shape
@@ -56,7 +57,10 @@ class Weigher:
             return groups
         with self._bench.progress.task("Weighing on real code", len(stale)) as task:
             for case in stale:
-                if weight := self.weight_of(case):
+                if weight := self.weight_of(_as_reduced(self._bench, case)):
+                    weight = replace(
+                        weight, question=_question(case), corpus=_digest_of(self._files_for(case))
+                    )
                     workspace.update_case(case, partial(replace, weight=weight))
                 task.advance()
         ids = {member.id for group in groups for member in group.members}
@@ -68,7 +72,7 @@ class Weigher:
         bench, files = self._bench, self._files_for(case)
         try:
             violation = case.experiment(bench.catalog).judge(bench.measurer.measure)
-            contrast = _contrast(bench, case) if files else None
+            contrast = _contrast(bench, case) if files and _can_be_tried(case) else None
         except ImsError as error:
             bench.progress.note(f"Some cases are not weighed: {error}")
             return None
@@ -88,18 +92,39 @@ class Weigher:
 
     def _files_for(self, case: Case) -> list[CorpusFile]:
         language = case.finding.source.language
-        if not (_cure(case) or case.studied.series.oracle is Oracle.VERSION):
+        if not (_can_be_tried(case) or case.gap.reduction):
             return []
         return self._corpus(Language.C if language is Language.LLVM else language)
+
+
+def _as_reduced(bench: Workbench, case: Case) -> Case:
+    """With the program that would be reported, which may have kept only one of several causes."""
+    reduction = case.gap.reduction
+    if reduction is None or reduction.validation.is_rejection:
+        return case
+    reduced = replace(case, finding=case.finding.of(case.finding.reduced(reduction)))
+    try:
+        fingerprint = fingerprint_of(bench, reduced)
+    except ImsError:  # such as a step between releases that only the original shows
+        return case
+    return replace(reduced, gap=replace(case.gap, fingerprint=fingerprint))
 
 
 def _cure(case: Case) -> Flip | None:
     return next(iter(case.gap.fingerprint.telling_cures), None) if case.gap.fingerprint else None
 
 
+def _can_be_tried(case: Case) -> bool:
+    return bool(_cure(case)) or case.studied.series.oracle is Oracle.VERSION
+
+
 def _question(case: Case) -> str:
-    cure = _cure(case)
-    causes = (case.first_bad or "", cure.text if cure else "")
+    cure, reduction = _cure(case), case.gap.reduction
+    causes = (
+        case.first_bad or "",
+        cure.text if cure else "",
+        reduction.source if reduction else "",
+    )
     return digest(_METHOD, upstream.TABLE, case.gap.suspect.name, *case.side_names, *causes)[:12]
 
 
