@@ -120,9 +120,11 @@ class Wording:
     ) -> "Wording":
         cause, series = cause or Cause(), case.series
         oracle = Oracle.VERSION if series.oracle is Oracle.CROSS else series.oracle
-        symptom, construct = symptom_of(suspect, reference), _construct(case, cause)
+        # What another level or compiler does better may be old, and so not what has regressed.
+        older = cause.good if cause.good and cause.good.toolchain != reference.toolchain else None
+        symptom, construct = symptom_of(suspect, older or reference), _construct(case, cause)
         words = _words(case, suspect, reference, cause) | _action(case, symptom, construct)
-        words["contrast"] = "" if case.is_growth else _CONTRASTS[oracle].format(**words)
+        words["contrast"] = "" if case.is_growth or older else _CONTRASTS[oracle].format(**words)
         kind, is_deliberate = _kind(case, suspect, cause), cause.is_deliberate
         kind = "keeps" if kind == "grows" and words["action"].startswith("keeps") else kind
         affected = [each for each in variants if each.is_affected]
