@@ -148,3 +148,18 @@ def test_a_marked_group_is_left_alone(bench, tmp_path):
 def test_an_empty_workspace_gets_the_next_step(tmp_path):
     done = ims("triage", cwd=tmp_path)
     assert (done.returncode, "ims generate" in done.stderr) == (2, True)
+
+
+def test_a_second_cause_is_named_and_can_be_reported_by_that_name(bench, tmp_path):
+    require_x86_64()
+    for name in ("gcc@12.4", "gcc@13.3", "gcc@14.2"):
+        toolchain(bench, name)
+    in_14 = "int g(int a, int b) { for (int i = 0; i < 4; i++) a = (b < 8) != (a != b); return a; }"
+    (tmp_path / "two.c").write_text((CASES / "gcc-vrp-dead-loop-2.c").read_text() + in_14)
+    releases = ("--compiler", "gcc", "--releases", "12.4,13.3,14.2", "--oracle", "version")
+    ims_json("screen", "two.c", *releases, cwd=tmp_path)
+    names = sorted(each["id"] for each in ims_json("group", cwd=tmp_path)["groups"])
+    assert names == [names[0], f"{names[0]}:2"]
+    main, second = (ims_json("report", each, cwd=tmp_path) for each in names)
+    assert main["title"] != second["title"]
+    assert Path(second["file"]).parent == Path(main["file"]).parent / "cause-2"

@@ -20,7 +20,7 @@ from ims.execution.scope import new_scope
 from ims.findings.case import lead_case
 from ims.findings.files import FileFinder
 from ims.findings.finding import Finding
-from ims.findings.inputs import read_case, read_cases, stored_case
+from ims.findings.inputs import read_case, read_cases
 from ims.findings.marks import Mark, Status
 from ims.findings.workspace import Workspace
 from ims.grouping import By
@@ -286,7 +286,7 @@ class Session:
             raise UsageError("mark needs a finding's id.", "See the groups with: ims group")
         with self._call(options, General) as call:
             bench, workspace = call.bench, call.workspace
-            named = [grouping.named_cause(workspace, each)[1] for each in kw.words("id", ids)]
+            named = [grouping.named_cause(workspace, each).id for each in kw.words("id", ids)]
             groups = grouping.groups_holding(grouping.group_workspace(bench, workspace), named)
             if action == "merge":
                 grouping.merge(workspace, groups, named)
@@ -374,6 +374,7 @@ class Session:
         """Write a bug report with its repro.sh and a test, or a page on all findings."""
         from ims.findings.case import case_with_key
         from ims.findings.validity import require_fair, validated
+        from ims.grouping.workspace import named_cause
         from ims.reporting.page import write_page
         from ims.reporting.report import report_on, script_beside, size_report
 
@@ -397,7 +398,14 @@ class Session:
                 raise UsageError(f"{output} is a file.", "Give --output a folder.")
             result, workspace = results.ReportOutput(), call.workspace
             if id:
-                finding = stored_case(workspace, kw.word("id", id))
+                named = named_cause(workspace, kw.word("id", id))
+                finding = named.finding
+                if named.case and named.cause > 1:
+                    if gap or call.request != Request():
+                        raise UsageError(
+                            f"{id} is one gap already.", "Leave out the other options."
+                        )
+                    gap, output = named.case.key, output or named.folder_in(workspace)
                 if gap:
                     [finding] = validated(call.bench, workspace, [finding])
                     case = case_with_key(finding, kw.word("gap", gap))
@@ -505,10 +513,10 @@ class Session:
 
         with self._call(options, General) as call:
             workspace = call.workspace
-            finding, cause = named_cause(workspace, kw.word("id", id))
-            [finding] = fingerprinted(call.bench, workspace, [finding], every_compiler=True)
+            cause = named_cause(workspace, kw.word("id", id))
+            [finding] = fingerprinted(call.bench, workspace, [cause.finding], every_compiler=True)
             groups = group_findings(workspace.findings(), workspace.marks())
-            [group] = groups_holding(groups, [cause])
+            [group] = groups_holding(groups, [cause.id])
             return results.ShowOutput(finding, group, workspace)
 
     @contextmanager

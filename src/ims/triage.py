@@ -234,8 +234,8 @@ def _report(
             written = size_report(bench, case) if case else report_on(bench, workspace, finding)
             if member.cause == 1:
                 report = written.store(workspace, finding.id)
-            else:  # which leaves the main cause's report in its place
-                report = written.write_to(workspace, folder / f"cause-{member.cause}")
+            else:
+                report = written.write_to(workspace, member.folder_in(workspace))
             done.append("report")
         except ImsError as error:
             problems.append(f"{finding.id} was not reported: {error}")

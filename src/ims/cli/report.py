@@ -72,7 +72,7 @@ def _show_triage(terminal: Terminal, result: "TriageOutput") -> None:
         terminal.show(f"Left out as invalid programs: {len(result.invalid)}")
     terminal.show("", f"Overview: {result.html}")
     if first := next((each for each in result.groups if each.report), None):
-        terminal.note(f"Next: ims report {first.case}")
+        terminal.note(f"Next: ims report {first._triaged.member.id}")
 
 
 def _cells(triaged: "Triaged") -> tuple[str, ...]:
@@ -88,7 +88,7 @@ def _cells(triaged: "Triaged") -> tuple[str, ...]:
     state = "new" if "report" in triaged.done else "unchanged" if triaged.report else ""
     doubts = "".join(f", {tag.name}" for tag in group.tags) + ", known" * bool(group.known)
     return (
-        member.finding.id,
+        member.id,
         str(len(group.members)),
         *found,
         (str(group.mark or state) + doubts).lstrip(", "),

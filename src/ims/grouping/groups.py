@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from ims.findings.case import Case, cases_of, lead_case, leading
 from ims.findings.finding import Crash, Finding
 from ims.findings.marks import Mark, Marks, Status, mark_key
 from ims.findings.weight import Impact, KnownCause, Weight
+from ims.findings.workspace import Workspace
 from ims.grouping import By
 from ims.grouping.clustering import guessed_clusters, shown_clusters
 from ims.grouping.evidence import (
@@ -65,6 +67,10 @@ class Member:
     def id(self) -> str:
         """Such as 3fa9c1d07be4, or 3fa9c1d07be4:2 for that program's second cause."""
         return self.finding.id + f":{self.cause}" * (self.cause > 1)
+
+    def folder_in(self, workspace: Workspace) -> Path:
+        """For a further cause's report, so that the main one's stays in its place."""
+        return workspace.folder(self.finding.id) / f"cause-{self.cause}"
 
     @cached_property
     def traits(self) -> Traits:

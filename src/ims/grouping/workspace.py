@@ -56,14 +56,14 @@ def fair_groups(bench: Workbench, workspace: Workspace, by: By = By.BEST) -> lis
     return [group for group in groups if group.id not in invalid]
 
 
-def named_cause(workspace: Workspace, name: str) -> tuple[Finding, str]:
-    """The finding that `name` means, and the id of its main cause or, for ID:2, of its second."""
+def named_cause(workspace: Workspace, name: str) -> Member:
+    """The main cause of the finding that `name` means or, for ID:2, its second."""
     numbered = re.fullmatch(r"([0-9a-f]+):([0-9]{1,4})", name)
     finding = stored_case(workspace, numbered[1] if numbered else name)
-    ids = {each.cause: each.id for each in Member.all_of(finding)}
-    if (number := int(numbered[2]) if numbered else 1) not in ids:
+    causes = {each.cause: each for each in Member.all_of(finding)}
+    if (number := int(numbered[2]) if numbered else 1) not in causes:
         raise UsageError(f"{finding.id} has no cause {number}.", "See the groups with: ims group")
-    return finding, ids[number]
+    return causes[number]
 
 
 def groups_holding(groups: Iterable[Group], ids: Sequence[str]) -> list[Group]:
