@@ -87,8 +87,10 @@ def test_an_example_finding_has_the_sizes_of_its_row(tmp_path, line):
     _, _, file, *options = line.split()
     done = ims("check", FINDINGS.with_name(file), *options, "--yes", cwd=tmp_path)
     name = file.partition(".")[0]
-    row = re.search(rf"(?m)^\| \[{name}\].*?\| (\d+) \| (\d+) ", FINDINGS.read_text())
-    assert re.search(rf" {row[1]} .* {row[2]} +bad", done.stdout), done.stdout
+    row = re.search(rf"(?m)^\| \[{name}\].*?\| ([\d+]+) \| ([\d+]+) ", FINDINGS.read_text())
+    ours, theirs = map(re.escape, row.groups())
+    printed = re.sub(r" (\+\d+) data", r"\1", done.stdout)
+    assert re.search(rf" {ours} .* {theirs} +bad", printed), done.stdout
     assert re.search("validation: (proved|sampled)", done.stdout)
 
 

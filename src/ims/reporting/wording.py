@@ -133,8 +133,9 @@ class Wording:
         sizes = "{ours} bytes, up from {theirs}" if case.is_growth else "{ours} vs. {theirs} bytes"
         at_o2 = next((each for each in affected if each.suspect.level == "O2"), None)
         note = "possibly deliberate" if is_deliberate else f"also at {at_o2.name}" if at_o2 else ""
+        because = _BECAUSE.get(kind, ", compared with {good}" if older else "")
         sentences = [
-            "At {level}{on}, {product} {action}" + _BECAUSE.get(kind, "") + ".",
+            "At {level}{on}, {product} {action}" + because + ".",
             _SIZES[oracle],
             *[_DELIBERATE] * is_deliberate,
         ]

@@ -1,0 +1,7 @@
+int g;
+
+int f(int a) {
+  if (a)
+    g = 3;
+  return g;
+}

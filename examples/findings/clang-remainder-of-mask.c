@@ -1,3 +1,0 @@
-long f(char a) {
-  return (a & 0xf000) % 3;
-}
