@@ -41,6 +41,8 @@ def test_a_list_of_releases_may_name_several_compilers_and_loses_none(tmp_path, 
     screen = ("screen", CASES / "gcc-xor-phi-range-1.c", "--oracle", "version", "--releases")
     result = ims_json(*screen, "gcc@12.4,gcc@13.3,clang@18,clang@19", cwd=tmp_path, env=cold_env)
     assert (result["compiles"], result["cases"][0]["signature"]) == (4, ".X")
+    only = ims(*screen, "gcc@12.4,14", cwd=tmp_path).stdout  # clang has a 14 too
+    assert "gcc: 2 releases" in only and "clang" not in only
     for more in (["gcc@12.4,clang@99"], ["gcc@12.4,clang@19", "--compiler", "gcc"]):
         done = ims(*screen, *more, cwd=tmp_path)
         assert done.returncode and "clang" in done.stderr

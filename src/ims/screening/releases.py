@@ -128,8 +128,8 @@ class ReleaseChooser:
 
     def is_meant_for(self, compiler: str) -> bool:
         """False where a list of versions is meant for another compiler, as 19,20 is not for gcc."""
-        is_named = any(word.startswith(f"{compiler}@") for word in self.selection.words)
-        return is_named or self.misfit(compiler) is None
+        named = {word.partition("@")[0] for word in self.selection.words if "@" in word}
+        return compiler in named if named & COMPILERS.keys() else self.misfit(compiler) is None
 
     def misfit(self, compiler: str) -> UsageError | UnavailableError | None:
         """Why the list of versions is not one of this compiler's."""
