@@ -80,7 +80,8 @@ def test_nothing_runs_without_a_sandbox(conditions, bench):
     ],
 )
 def test_a_bound_is_guessed_for_what_a_loop_computes_from_no_input(language, text):
-    outline = Outline(laid_out(Source(text, language)))
+    source = laid_out(Source(text, language))
+    outline = Outline(source.with_text(f"// {'é' * 200}\n\f\n\f\n{source.text}"))
     places = outline.places(Edit.STATEMENT)
     guards = guessed_guards(outline, places)
     assert {each.variable for each in guards} == {"r"}

@@ -68,14 +68,16 @@ def guessed_guards(outline: Outline, places: Sequence[InsertionPoint]) -> list[G
         Guard(at, name, f"{name} {bound}")
         for at, place in enumerate(places)
         for name in place.variables.writable
-        if name in starts and starts[name] < len(place.before.rstrip()) and name.isidentifier()
+        if name in starts
+        and starts[name] < len(place.before.rstrip().encode())
+        and name.isidentifier()
         for bound in _FAR_BOUNDS
     ]
 
 
 def _from_input(outline: Outline) -> set[str]:
     """The parameters, globals and functions, and what is set on a line that names one."""
-    blocks, lines = outline.nodes("block"), text_of(outline.root).splitlines()
+    blocks, lines = outline.nodes("block"), text_of(outline.root).split("\n")
     declared = outline.nodes("declared")
     names = {text_of(node) for node in declared if not any(holds(b, node) for b in blocks)}
     settings = [
