@@ -13,7 +13,9 @@ from ims.explain.shape import shape_between
 from ims.explain.store import fingerprint_of
 from ims.explain.switches import with_flags
 from ims.findings.case import Case
+from ims.findings.finding import Reduction
 from ims.findings.fingerprint import Flip, Shape
+from ims.findings.gaps import belongs_to
 from ims.findings.weight import Impact, RealFunction, Weight
 from ims.findings.workspace import Workspace
 from ims.grouping.groups import Group, group_findings, without_guesses
@@ -99,15 +101,20 @@ class Weigher:
 
 def _as_reduced(bench: Workbench, case: Case) -> Case:
     """With the program that would be reported, which may have kept only one of several causes."""
-    reduction = case.gap.reduction
-    if reduction is None or reduction.validation.is_rejection:
+    if not (reduction := _reduction(case)):
         return case
+    gap = case.gap if belongs_to(case, reduction) else replace(case.gap, culprit=None)
     reduced = replace(case, finding=case.finding.of(case.finding.reduced(reduction)))
     try:
         fingerprint = fingerprint_of(bench, reduced)
     except ImsError:  # such as a step between releases that only the original shows
         return case
-    return replace(reduced, gap=replace(case.gap, fingerprint=fingerprint))
+    return replace(reduced, gap=replace(gap, fingerprint=fingerprint))
+
+
+def _reduction(case: Case) -> Reduction | None:
+    reduction = case.gap.reduction
+    return None if not reduction or reduction.validation.is_rejection else reduction
 
 
 def _cure(case: Case) -> Flip | None:
@@ -119,7 +126,7 @@ def _can_be_tried(case: Case) -> bool:
 
 
 def _question(case: Case) -> str:
-    cure, reduction = _cure(case), case.gap.reduction
+    cure, reduction = _cure(case), _reduction(case)
     causes = (
         case.first_bad or "",
         cure.text if cure else "",

@@ -133,10 +133,11 @@ class Wording:
         sizes = "{ours} bytes, up from {theirs}" if case.is_growth else "{ours} vs. {theirs} bytes"
         at_o2 = next((each for each in affected if each.suspect.level == "O2"), None)
         note = "possibly deliberate" if is_deliberate else f"also at {at_o2.name}" if at_o2 else ""
-        because = _BECAUSE.get(kind, ", compared with {good}" if older else "")
+        because = _BECAUSE.get(kind, "")
+        because = ", compared with {good}" * bool(older and "{good}" not in because) + because
         sentences = [
             "At {level}{on}, {product} {action}" + because + ".",
-            _SIZES[oracle],
+            _SIZES[oracle].replace("It ", "{product} " if "{good}" in because else "It ", 1),
             *[_DELIBERATE] * is_deliberate,
         ]
         if at_o2 and at_o2.suspect.size and at_o2.reference.size:
