@@ -162,4 +162,10 @@ def test_a_second_cause_is_named_and_can_be_reported_by_that_name(bench, tmp_pat
     assert names == [names[0], f"{names[0]}:2"]
     main, second = (ims_json("report", each, cwd=tmp_path) for each in names)
     assert main["title"] != second["title"]
+    assert f"The program is not reduced. Run: ims reduce {names[1]}" in second["cautions"]
     assert Path(second["file"]).parent == Path(main["file"]).parent / "cause-2"
+
+    ims_json("reduce", names[1], cwd=tmp_path)
+    first, reduced = (ims_json("report", f"{names[0]}:{n}", cwd=tmp_path) for n in (1, 2))
+    assert first["title"] == main["title"] and len(reduced["body"]) != len(second["body"])
+    assert not any("not reduced" in each for each in reduced["cautions"])

@@ -20,7 +20,7 @@ from ims.execution.scope import new_scope
 from ims.findings.case import lead_case
 from ims.findings.files import FileFinder
 from ims.findings.finding import Finding
-from ims.findings.inputs import read_case, read_cases
+from ims.findings.inputs import read_case, read_cases, stored_case
 from ims.findings.marks import Mark, Status
 from ims.findings.workspace import Workspace
 from ims.grouping import By
@@ -51,6 +51,7 @@ from ims.workbench import Workbench, open_workbench
 if TYPE_CHECKING:
     from ims.bisect.options import BisectResult
     from ims.generation.state import CampaignState
+    from ims.grouping.groups import Member
     from ims.projects.screen import ProjectRequest
 
 _NAMES = re.compile(r",(?![^(]*\)|[^<]*>)")  # a comma, but none between parameters
@@ -317,7 +318,7 @@ class Session:
         from ims.findings.outputs import OutputWriter
         from ims.findings.records import FILES
         from ims.reduction import destinations
-        from ims.reduction.choice import choose
+        from ims.reduction.choice import choose, with_key
         from ims.reduction.cvise import by_cvise, find_cvise
         from ims.reduction.goal import goal_for
         from ims.reduction.reduce import by_syntax, reduce
@@ -331,12 +332,17 @@ class Session:
         with self._call(options, ComparingCase) as call:
             if is_cvise:
                 find_cvise()
-            bench, workspace, original = call.bench, call.workspace, call.read(file, baseline)
+            bench, workspace = call.bench, call.workspace
+            named = call.numbered_cause(file, has_options=bool(baseline))
+            original = named.finding if named else call.read(file, baseline)
             twin = destinations.baseline_path(output) if output and original.baseline else None
             given = [Path(each) for each in (file, baseline) if each]
             for destination in filter(None, (output, twin, script)):
                 destinations.require_harmless(destination, workspace, original, given)
-            subject = choose(bench, workspace, original, call.request)
+            if named and named.case:
+                subject = with_key(bench, workspace, original, named.case.key)
+            else:
+                subject = choose(bench, workspace, original, call.request)
             finding = subject.case.finding
             if script:
                 is_given = finding.id == original.id and given[0].is_file()
@@ -374,7 +380,6 @@ class Session:
         """Write a bug report with its repro.sh and a test, or a page on all findings."""
         from ims.findings.case import case_with_key
         from ims.findings.validity import require_fair, validated
-        from ims.grouping.workspace import named_cause
         from ims.reporting.page import write_page
         from ims.reporting.report import report_on, script_beside, size_report
 
@@ -398,14 +403,11 @@ class Session:
                 raise UsageError(f"{output} is a file.", "Give --output a folder.")
             result, workspace = results.ReportOutput(), call.workspace
             if id:
-                named = named_cause(workspace, kw.word("id", id))
-                finding = named.finding
-                if named.case and named.cause > 1:
-                    if gap or call.request != Request():
-                        raise UsageError(
-                            f"{id} is one gap already.", "Leave out the other options."
-                        )
-                    gap, output = named.case.key, output or named.folder_in(workspace)
+                named = call.numbered_cause(id, has_options=bool(gap))
+                finding = named.finding if named else stored_case(workspace, kw.word("id", id))
+                if named and named.case:
+                    gap = named.case.key
+                    output = output or (named.folder_in(workspace) if named.cause > 1 else None)
                 if gap:
                     [finding] = validated(call.bench, workspace, [finding])
                     case = case_with_key(finding, kw.word("gap", gap))
@@ -578,6 +580,17 @@ class _Call:
         return (
             None if name is None else language_named(name) or kw.choice("language", name, Language)
         )
+
+    def numbered_cause(self, name: File, *, has_options: bool) -> "Member | None":
+        """The cause that a name such as ID:2 means."""
+        from ims.grouping.workspace import numbered_cause
+
+        named = numbered_cause(self.workspace, str(name))
+        if named and (has_options or self.request != Request()):
+            raise UsageError(
+                f"{name} is one gap already.", "Leave out the options that choose one."
+            )
+        return named
 
     def read(self, file: File, baseline: File | None) -> Finding:
         finder, beside = (

@@ -1,5 +1,6 @@
 """Groups a workspace, and records what users decide about its groups."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,6 +17,8 @@ from ims.grouping.groups import Group, Member, group_findings, group_members, wi
 from ims.grouping.trials import Job, Trier, cure_jobs, join_jobs
 from ims.values import digest
 from ims.workbench import Workbench
+
+_NUMBERED = re.compile(r"([0-9a-f]+):([0-9]{1,4})")
 
 
 def group_workspace(bench: Workbench, workspace: Workspace) -> list[Group]:
@@ -58,12 +61,18 @@ def fair_groups(bench: Workbench, workspace: Workspace, by: By = By.BEST) -> lis
 
 def named_cause(workspace: Workspace, name: str) -> Member:
     """The main cause of the finding that `name` means or, for ID:2, its second."""
-    numbered = re.fullmatch(r"([0-9a-f]+):([0-9]{1,4})", name)
+    numbered = _NUMBERED.fullmatch(name)
     finding = stored_case(workspace, numbered[1] if numbered else name)
     causes = {each.cause: each for each in Member.all_of(finding)}
     if (number := int(numbered[2]) if numbered else 1) not in causes:
         raise UsageError(f"{finding.id} has no cause {number}.", "See the groups with: ims group")
     return causes[number]
+
+
+def numbered_cause(workspace: Workspace, name: str) -> Member | None:
+    """The cause that `name` means, if it has a number."""
+    is_numbered = _NUMBERED.fullmatch(name) and not os.path.exists(name)
+    return named_cause(workspace, name) if is_numbered else None
 
 
 def groups_holding(groups: Iterable[Group], ids: Sequence[str]) -> list[Group]:

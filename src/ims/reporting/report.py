@@ -21,6 +21,7 @@ from ims.findings.records import RECORD
 from ims.findings.validity import require_fair, validated
 from ims.findings.weight import Impact, KnownCause
 from ims.findings.workspace import Workspace
+from ims.grouping.groups import Member
 from ims.grouping.tags import tags_of
 from ims.oracles.plan import Request
 from ims.reporting.commands import anonymous
@@ -236,14 +237,16 @@ def _disclosed(report: Report, finding: Finding) -> Report:
 def _cautions(stored: Case, evidence: ReportEvidence, affected: Affected) -> Iterator[str]:
     case, cause = evidence.case or stored, evidence.cause
     finding, reduction, validation = stored.finding, case.gap.reduction, case.series.validation
+    causes = (each for each in Member.all_of(finding) if each.case and each.case.key == stored.key)
+    name = next((each.id for each in causes), finding.id)
     if reduction is None:
-        yield f"The program is not reduced. Run: ims reduce {finding.id}"
+        yield f"The program is not reduced. Run: ims reduce {name}"
     elif not reduction.finished:
-        yield f"The reduction ran out of time. To go on, run: ims reduce {finding.id}"
+        yield f"The reduction ran out of time. To go on, run: ims reduce {name}"
     if reduction and commit_name(stored.gap.culprit) and case.gap.culprit is None:
         yield (
             "It was reduced on other releases than it was bisected for, so no commit is named. "
-            f"To report that commit, run: ims reduce {finding.id}"
+            f"To report that commit, run: ims reduce {name}"
         )
     if affected.fixed_in:
         yield f"It no longer shows in {affected.fixed_in}, so it may have been fixed."
