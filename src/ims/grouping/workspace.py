@@ -1,9 +1,9 @@
 """Groups a workspace, and records what users decide about its groups."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ims.errors import UsageError
 from ims.explain.store import fingerprinted, is_current
@@ -71,7 +71,7 @@ def named_cause(workspace: Workspace, name: str) -> Member:
 
 def numbered_cause(workspace: Workspace, name: str) -> Member | None:
     """The cause that `name` means, if it has a number."""
-    is_numbered = _NUMBERED.fullmatch(name) and not os.path.exists(name)
+    is_numbered = _NUMBERED.fullmatch(name) and not Path(name).exists()
     return named_cause(workspace, name) if is_numbered else None
 
 
