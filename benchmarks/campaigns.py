@@ -10,11 +10,17 @@ import psutil
 
 from ims.cache.memo import Memo
 from ims.config import load_settings
-from ims.generation.state import Ending
+from ims.generation.campaign import Campaign
+from ims.generation.state import CampaignBudget, Ending
 from ims.measuring.measurer import Measurer
 from ims.workbench import open_workbench
 
 DAY = 86400  # so that only CPU time ends a run, however busy the machine is
+
+
+def untimed_campaign(**options):
+    """For an `Allowance` to end."""
+    return Campaign(budget=CampaignBudget(seconds=DAY), model_timeout=DAY, **options)
 
 
 @contextmanager

@@ -11,12 +11,12 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks.campaigns import DAY, Allowance, cold_bench, cpu_seconds
+from benchmarks.campaigns import Allowance, cold_bench, cpu_seconds, untimed_campaign
 from ims.findings.case import cases_of
 from ims.findings.workspace import Workspace
-from ims.generation.campaign import Campaign, generate
+from ims.generation.campaign import generate
 from ims.generation.places import Outline, holds
-from ims.generation.state import CampaignBudget, Ending
+from ims.generation.state import Ending
 from ims.oracles.plan import Request
 from ims.values import Language, Oracle
 
@@ -43,7 +43,7 @@ def is_constant_vector(case):
 
 
 def is_array_iteration(case):
-    """The larger side loops, and the other has folded the loop or more."""
+    """By its text, and with a gap of at least half of the code."""
     ours, theirs = (each.code_bytes for each in case.gap.sizes)
     return ours >= 2 * theirs and ARRAY_ITERATION.search(case.finding.source.text)
 
@@ -69,11 +69,9 @@ def run(options, folder):
         if found:
             state.stop(Ending.FINDINGS)
 
-    campaign = Campaign(
+    campaign = untimed_campaign(
         language=language,
         request=Request(compilers=compilers),
-        budget=CampaignBudget(seconds=DAY),
-        model_timeout=DAY,
         random_seed=options.seed,
     )
     with cold_bench() as bench:

@@ -15,10 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks import csmith
-from benchmarks.campaigns import DAY, Allowance, cold_bench, cpu_seconds
+from benchmarks.campaigns import Allowance, cold_bench, cpu_seconds, untimed_campaign
 from ims.findings.workspace import Workspace
-from ims.generation.campaign import Campaign, generate
-from ims.generation.state import CampaignBudget
+from ims.generation.campaign import generate
 from ims.grouping.groups import By, group_findings
 from ims.grouping.workspace import group_workspace
 from ims.oracles.plan import Request
@@ -39,11 +38,9 @@ def run(generator, seed, options, workspace):
         if name in csmith.OPTIONS:
             state = csmith.generate_with_csmith(bench, workspace, name, seed, allowance, lines)
         else:
-            campaign = Campaign(
+            campaign = untimed_campaign(
                 language=options.language,
                 strategy=name,
-                budget=CampaignBudget(seconds=DAY),
-                model_timeout=DAY,
                 random_seed=seed,
             )
             state = generate(bench, workspace, campaign, allowance)

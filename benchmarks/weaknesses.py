@@ -16,11 +16,10 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.campaigns import DAY, Allowance, cold_bench
+from benchmarks.campaigns import Allowance, cold_bench, untimed_campaign
 from ims.config import load_settings
 from ims.findings.workspace import Workspace
-from ims.generation.campaign import Campaign, generate
-from ims.generation.state import CampaignBudget
+from ims.generation.campaign import generate
 from ims.measuring.batches import Batch
 from ims.oracles.plan import Request
 from ims.oracles.rule import Rule
@@ -86,12 +85,10 @@ def run(options, folder):
     )
     wrapper.chmod(0o755)
     workspace, allowance = Workspace(folder / "workspace"), Allowance(options.cpu_seconds)
-    campaign = Campaign(
+    campaign = untimed_campaign(
         request=Request(
             oracles=(Oracle.VERSION,), compilers=(str(wrapper),), against=table["base"]
         ),
-        budget=CampaignBudget(seconds=DAY),
-        model_timeout=DAY,
         random_seed=options.seed,
     )
     with cold_bench() as bench:
