@@ -245,7 +245,7 @@ def _report(
 
 def _is_reduced(gap: Gap) -> bool:
     """On the releases that the gap has now, since a screen may have found a newer one."""
-    reduction = gap.reduction
-    if reduction is None or reduction.validation.is_rejection:
+    reduction = gap.fair_reduction
+    if reduction is None:
         return False
     return reduction.finished and reduction.toolchains == gap.toolchains

@@ -9,11 +9,10 @@ from functools import cache, partial
 from ims.corpus.files import CorpusFile, corpus_files
 from ims.errors import ImsError, UsageError
 from ims.explain import upstream
-from ims.explain.shape import shape_between
+from ims.explain.shape import FILLERS, shape_between
 from ims.explain.store import fingerprint_of
 from ims.explain.switches import with_flags
 from ims.findings.case import Case
-from ims.findings.finding import Reduction
 from ims.findings.fingerprint import Flip, Shape
 from ims.findings.gaps import belongs_to
 from ims.findings.weight import Impact, RealFunction, Weight
@@ -28,9 +27,6 @@ from ims.values import FailureKind, Language, Oracle, Size, digest, short_versio
 from ims.workbench import Workbench
 
 _METHOD = "2"  # raise it when a change outdates stored weights
-
-# Nearly any change moves these, so they say little of its cause.
-_FILLERS = frozenset({"mov", "mv", "push", "pop", "ret", "jmp", "b", "nop", "lea", "xor"})
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ class Weigher:
 
 def _as_reduced(bench: Workbench, case: Case) -> Case:
     """With the program that would be reported, which may have kept only one of several causes."""
-    if not (reduction := _reduction(case)):
+    if not (reduction := case.gap.fair_reduction):
         return case
     gap = case.gap if belongs_to(case, reduction) else replace(case.gap, culprit=None)
     reduced = replace(case, finding=case.finding.of(case.finding.reduced(reduction)))
@@ -110,11 +106,6 @@ def _as_reduced(bench: Workbench, case: Case) -> Case:
     except ImsError:  # such as a step between releases that only the original shows
         return case
     return replace(reduced, gap=replace(gap, fingerprint=fingerprint))
-
-
-def _reduction(case: Case) -> Reduction | None:
-    reduction = case.gap.reduction
-    return None if not reduction or reduction.validation.is_rejection else reduction
 
 
 def _cure(case: Case) -> Flip | None:
@@ -126,7 +117,7 @@ def _can_be_tried(case: Case) -> bool:
 
 
 def _question(case: Case) -> str:
-    cure, reduction = _cure(case), _reduction(case)
+    cure, reduction = _cure(case), case.gap.fair_reduction
     causes = (
         case.first_bad or "",
         cure.text if cure else "",
@@ -256,4 +247,4 @@ def _features(shape: Shape) -> set[tuple[str, bool]]:
     """What the bad side has more of (True) or less of."""
     counts = shape.structure | shape.library | shape.instructions
     features = {(name, count > 0) for name, count in counts.items()}
-    return {each for each in features if each[0] not in _FILLERS} or features
+    return {each for each in features if each[0] not in FILLERS} or features

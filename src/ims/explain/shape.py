@@ -23,6 +23,8 @@ _LIBRARY = re.compile(
     r"|bcmp|bzero|(m|c|re)alloc|free)\b|(__|_Unwind|swift_)\w*|operator (new|delete)"
     r"|(std|core|alloc)(::\w+)+"
 )
+# Nearly any change moves these, so they say little of its cause.
+FILLERS = frozenset({"mov", "mv", "push", "pop", "ret", "jmp", "b", "nop", "lea", "xor"})
 
 
 def shape_between(

@@ -171,6 +171,12 @@ class Gap(Pair):
     def culprits(self) -> list[Culprit]:
         return [each for each in (self.culprit, self.fix) if each]
 
+    @property
+    def fair_reduction(self) -> Reduction | None:
+        """None also if validation has rejected it."""
+        reduction = self.reduction
+        return None if not reduction or reduction.validation.is_rejection else reduction
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReleaseSizes:
@@ -354,9 +360,9 @@ class Origin:
     provenance: tuple[Provenance, ...] = ()  # of the real code in it: the seed's, then the pieces'
 
     @property
-    def real_function(self) -> Provenance | None:
-        """If the program is one, as it was cut from its file."""
-        return self.provenance[0] if self.provenance and not self.steps else None
+    def is_mined(self) -> bool:
+        """Whether the program is a real function as it was cut out."""
+        return bool(self.provenance) and not self.steps
 
 
 @dataclass(frozen=True, kw_only=True)

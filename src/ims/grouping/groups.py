@@ -152,7 +152,7 @@ class Group:
     def is_real_code(self) -> bool:
         """Whether a member is a real function, whose gap no library's code accounts for."""
         origins = (each.finding.origin for each in self.members)
-        return LIBRARY_CALL not in self.tags and any(o and o.real_function for o in origins)
+        return LIBRARY_CALL not in self.tags and any(o and o.is_mined for o in origins)
 
     @property
     def _weights(self) -> list[Weight | None]:

@@ -151,8 +151,8 @@ def _reduced(case: Case) -> Program | None:
 
     Regressions have bisection instead, and a reduction can change what they react to.
     """
-    reduction = case.gap.reduction
-    if reduction is None or reduction.validation.is_rejection or case.is_regression:
+    reduction = case.gap.fair_reduction
+    if reduction is None or case.is_regression:
         return None
     return case.finding.reduced(reduction)
 

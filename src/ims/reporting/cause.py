@@ -12,7 +12,7 @@ from ims.findings.case import Case
 from ims.findings.fingerprint import DecidingPass, Fingerprint, Flip
 from ims.oracles.check import validate
 from ims.oracles.comparison import Experiment
-from ims.reporting.outputs import Output, rerun, shortened, toolchain_named
+from ims.reporting.outputs import Output, rerun, shortened, toolchain_named, with_assembly
 from ims.toolchains.toolchain import Compilation
 from ims.validation.validator import Validator
 from ims.values import Assurance, Language, Oracle, Program, Verdict
@@ -55,6 +55,8 @@ def cause_of(bench: Workbench, case: Case, suspect: Output, reference: Output) -
     is_reference = probe.good.toolchain == reference.compilation.toolchain
     good = reference if is_reference else suspect  # otherwise an older release, on the same code
     good = rerun(bench, good, probe.good)
+    if not is_reference:  # the symptom is then told from its code
+        good = with_assembly(bench, good, case.series.function)
     bad, found = rerun(bench, suspect, probe.bad), taken.deciding_pass
     # No rule of the language asks for dead code, or for what another level does without.
     may_be_needed = case.series.oracle not in (Oracle.DEAD, Oracle.PIPELINE)

@@ -81,7 +81,6 @@ def evidence_of_size(bench: Workbench, case: Case) -> ReportEvidence:
     tracker = tracker_of(series.compiler)
     case = replace(case, gap=replace(case.gap, fingerprint=cause.fingerprint))
     weight = _weight(bench, case, cause)
-    cause = replace(cause, good=cause.good and with_assembly(bench, cause.good, series.function))
     return ReportEvidence(
         outputs=outputs,
         shown=(suspect, reference),

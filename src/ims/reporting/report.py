@@ -255,7 +255,7 @@ def _cautions(stored: Case, evidence: ReportEvidence, affected: Affected) -> Ite
         yield f"Trunk was not tried. To add it, which may build it, run: {screen} --releases trunk"
     if evidence.known:
         yield f"It is probably known. Read this before you file another: {evidence.known.url}"
-    is_real = finding.origin and finding.origin.real_function
+    is_real = finding.origin and finding.origin.is_mined
     if evidence.impact and not (evidence.impact.shown_by or is_real):
         yield "No real code showed it, which maintainers ask for. To try yours, add --corpus DIR."
     if option := cause.options.get("relaxation"):

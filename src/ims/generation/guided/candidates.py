@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy
 
+from ims.explain.shape import FILLERS
 from ims.explain.switches import Switch
 from ims.findings.fingerprint import Shape
 from ims.generation.guided.pieces import SuccessRates
@@ -22,7 +23,6 @@ ViolationKind = tuple[Oracle, str]  # with the compiler
 Symptom = dict[int, float]  # a sparse vector of length 1
 
 _DIMENSIONS = 256
-_FILLERS = frozenset({"mov", "mv", "push", "pop", "ret", "jmp", "b", "nop", "lea", "xor"})
 CAPACITY = 200
 LEAST_NOVELTY = 0.2
 _CROSS_INTEREST = 0.4  # a compiler that does better by itself is the stronger evidence
@@ -35,7 +35,7 @@ def symptom_of(shape: Shape) -> Symptom:
         name: math.copysign(1.5, n) for name, n in (shape.structure | shape.library).items()
     }
     for name, count in shape.instructions.items():
-        features[name] = math.copysign(0.4 if name in _FILLERS else 1, count)
+        features[name] = math.copysign(0.4 if name in FILLERS else 1, count)
     vector: Symptom = defaultdict(float)
     for name, value in features.items():
         vector[zlib.crc32(name.encode()) % _DIMENSIONS] += value
