@@ -35,6 +35,14 @@ def compare(bench, validator):
     return compare
 
 
+def require_emulators():
+    require_x86_64()
+    require(
+        all(map(shutil.which, ("qemu-arm", "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc"))),
+        "needs cross tools",
+    )
+
+
 def either(condition):
     """The same results on both paths, so that only the text tells them apart."""
     return f"""unsigned f(unsigned a) {{
@@ -210,11 +218,7 @@ def test_a_difference_that_is_no_fault_of_the_program_is_not_held_against_it(
 
 @pytest.mark.parametrize(("target", "flags"), [("cortex-m4", ()), ("rv32imc", ()), ("", ("-m32",))])
 def test_objects_for_another_machine_are_compared_in_its_emulator(compare, target, flags):
-    require_x86_64()
-    require(
-        all(map(shutil.which, ("qemu-arm", "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc"))),
-        "needs cross tools",
-    )
+    require_emulators()
     pair = (("gcc", "Os"), ("clang@19", "Oz")) if target else ACROSS
     fair = (
         "struct s { int t[30]; }; int g(int); void f(struct s *p, int a) { p[0] = p[1]; g(a / 3); }"
@@ -225,3 +229,12 @@ def test_objects_for_another_machine_are_compared_in_its_emulator(compare, targe
         "behave differently"
         in compare(unfair, C, (pair[0], (pair[0][0], "O0")), flags, target).reason
     )
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)])
+def test_an_input_that_never_returns_from_code_without_checks_is_left_out(compare, flags):
+    require_emulators()
+    program = 'int f(signed char a) { if (a == -128) __asm__ volatile("1: jmp 1b"); return a; }'
+    result = compare(program, flags=flags)
+    assert not result.is_rejection
+    assert "no return from code without checks" in result.reason

@@ -9,14 +9,14 @@ enum {
   FIRST_CALLS = 16,     /* the least that a loop with effects is watched for */
   STACK_BYTES = 64 << 20
 };
-enum { HASTY_TICKS = 400 / TICK_MS, PATIENT_TICKS = 10000 / TICK_MS };
+enum { HASTY_MS = 400, PATIENT_MS = 10000, WATCHED_STEPS = 256 };
 
 static char *stack_top;
 static struct step { volatile char *frame; char *place; } latest[128]; /* of each open frame */
 static struct step saved_step;
 static struct block *latest_block;
 static unsigned depth, rounds, fuel, cut, effects;
-static volatile unsigned is_calling, idle_ticks, steps_at_tick;
+static volatile unsigned is_calling;
 static ims_u64 call_count;
 static int call_value;
 
@@ -27,6 +27,7 @@ void copy_text(char *to, const char *from) {
 }
 
 static void record(enum outcome outcome, const char *detail) {
+  os_watch(0);
   is_calling = 0;
   mode = IMS_OBSERVE;
   if (outcome == RETURNED || outcome == STOPPED) os_observe_output();
@@ -100,10 +101,9 @@ void memory_fault(ims_size address, ims_size stack_pointer) {
 }
 
 /* The clock guards only code whose steps are not counted, and its verdict blames nobody. */
-void tick(void) {
-  if (!is_calling || steps_at_tick != result->steps) idle_ticks = 0;
-  steps_at_tick = result->steps;
-  if (++idle_ticks <= (shared->input.is_patient ? PATIENT_TICKS : HASTY_TICKS)) return;
+static void watch(void) { os_watch(shared->input.is_patient ? PATIENT_MS : HASTY_MS); }
+
+void stalled(void) {
   shared->work += USUAL_WORK / 8;
   end_worker(DRIVERS_FAULT, "no return from code without checks");
 }
@@ -177,7 +177,7 @@ static __attribute__((noinline)) void leap(volatile char *frame, char *place) {
 
 void ims_step(volatile char *frame, void *place) {
   if (mode != IMS_RUN) return;
-  result->steps++;
+  if (++result->steps % WATCHED_STEPS == 0) watch();
   if (latest[depth].frame == frame && latest[depth].place < (char *)place)
     latest[depth].place = place;
   else
@@ -200,12 +200,13 @@ int call(int side, ims_u64 count) {
   begin_input(input);
   latest[0] = (struct step){(volatile char *)-1, 0};
   latest_block = 0, saved_step.frame = 0;
-  depth = rounds = effects = idle_ticks = call_value = 0;
+  depth = rounds = effects = call_value = 0;
   fuel = input->is_patient ? plan->patience : HASTY_FUEL;
   cut = (is_watched_long ? LONGER_FUEL : HASTY_FUEL) / 2;
   if (side != SUSPECT || plan->task == REPLAY) cut = -1; /* `input->calls` says where */
   call_count = count;
   is_calling = 1;
+  watch();
   os_try(enter_module);
   return call_value;
 }

@@ -41,8 +41,7 @@ enum {
 enum {
   CALL_WORK = 200, /* a unit of work is one basic block */
   WORKER_WORK = 100000,
-  USUAL_WORK = 40000000, /* for all functions together */
-  TICK_MS = 50
+  USUAL_WORK = 40000000 /* for all functions together */
 };
 
 /* The values that a number stands for, but for some changes. A plan holds these without the
@@ -149,7 +148,7 @@ int call(int side, ims_u64 count); /* with `shared->input` */
 void count_call(void);
 int is_in_call(void); /* and not in the initializer of a global */
 int counts_steps(void);
-void tick(void);
+void stalled(void) __attribute__((noreturn));
 void end_call(enum outcome outcome, const char *detail) __attribute__((noreturn));
 void end_worker(enum outcome outcome, const char *detail) __attribute__((noreturn));
 void memory_fault(ims_size address, ims_size stack_pointer) __attribute__((noreturn));
@@ -179,6 +178,7 @@ void *os_share(ims_size bytes);
 void os_protect(void *at, ims_size bytes, int accessible);
 ims_size os_page_size(void);
 int os_start_worker(void); /* returns 1 in the worker, and 0 in its parent once it has ended */
+void os_watch(int ms); /* `stalled` follows that much CPU time after the last of these; 0 is never */
 void os_try(void (*work)(void)); /* returns early if `work` calls `os_abandon` */
 void os_abandon(void) __attribute__((noreturn));
 void os_exit(void) __attribute__((noreturn));

@@ -170,10 +170,16 @@ void os_try(void (*work)(void)) {
 
 void os_abandon(void) { __builtin_longjmp(before_work, 1); }
 
+/* The timer must not tick: qemu-i386 7.2 derails a program whose signal handler returns. */
+void os_watch(int ms) {
+  long once[] = {0, 0, ms / 1000, ms % 1000 * 1000};
+  SYSTEM(SETITIMER, PROFILING_TIMER, once, 0, 0);
+}
+
 struct signal_info { int number, error, code; void *address; };
 
 static void on_signal(int number, struct signal_info *info) {
-  if (number == SIGPROF) tick();
+  if (number == SIGPROF) stalled();
   else if (number == SIGSEGV || number == SIGBUS) memory_fault((ims_size)info->address, 1u << 31);
   else end_call(number == SIGFPE ? CHECK_FAILED : STOPPED, "");
 }
@@ -188,10 +194,8 @@ int os_start_worker(void) {
   static const int numbers[] = {SIGPROF, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
   long own_stack[] = {(long)stack, 0, sizeof stack};
   long action[5] = {(long)on_signal, WITH_INFO | ON_OWN_STACK | NOT_DEFERRED};
-  long period[] = {0, TICK_MS * 1000, 0, TICK_MS * 1000};
   SYSTEM(SIGALTSTACK, own_stack, 0, 0, 0);
   for (unsigned i = 0; i < LENGTH(numbers); i++) SYSTEM(SIGACTION, numbers[i], action, 0, 8);
-  SYSTEM(SETITIMER, PROFILING_TIMER, period, 0, 0);
   return 1;
 }
 

@@ -157,12 +157,20 @@ static ims_size stack_pointer(const ucontext_t *context) {
 #endif
 }
 
+/* Counting ticks spares each call two system calls. */
+enum { TICK_MS = 50 };
+static volatile int ticks_left;
+
+void os_watch(int ms) { ticks_left = ms / TICK_MS; }
+
 static void on_signal(int number, siginfo_t *info, void *context) {
   /* An address that the processor cannot even form is reported as 0. */
   ims_size address = info->si_code == SI_KERNEL ? ~(ims_size)0 >> 1 : (ims_size)info->si_addr;
   if (number != SIGPROF) mode = IMS_OBSERVE;
   switch (number) {
-  case SIGPROF: tick(); return;
+  case SIGPROF:
+    if (ticks_left && !--ticks_left) stalled();
+    return;
   case SIGSEGV: case SIGBUS: memory_fault(address, stack_pointer(context));
   case SIGFPE: end_call(CHECK_FAILED, "division by zero");
   case SIGXFSZ: end_worker(RUNS_ON, "");
