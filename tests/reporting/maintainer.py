@@ -148,7 +148,9 @@ class Maintainer:
 
     def verdicts(self, body, test):
         """Whether the suspect and the reference pass the regression test in the file `test`."""
-        (ours, product, function, *_), (theirs, other, twin, *_) = COMMAND.findall(body)[:2]
+        (ours, product, function, *_), *others = COMMAND.findall(body)
+        named = re.search(r"fails it, and (\w+ \S+) passes it", " ".join(body.split()))
+        theirs, other, twin, *_ = next(each for each in others if not named or each[1] == named[1])
         text, sources = test.read_text(), sources_in(body)
         fixed = text.replace(f" {LEVEL.search(ours)[0]}", f" {LEVEL.search(theirs)[0]}", 1)
         fixed = fixed.replace(f'"{LEVEL.search(ours)[0]}', f'"{LEVEL.search(theirs)[0]}', 1)

@@ -109,13 +109,15 @@ def test_a_regression_is_reported_on_the_newest_release_and_at_o2(
     assert "After evrp in GCC 12.4" in text and f"After evrp in GCC {newest}" in text
 
 
-def test_a_regression_is_not_described_by_what_was_missed_before_it(bench, workspace):
+def test_a_regression_is_not_described_by_what_was_missed_before_it(bench, workspace, tmp_path):
     toolchain(bench, "clang@19")
     always = 'int same(char *p) { return __builtin_memcmp(p, "abcd", 4) == 0; }\n'
     source = c((CASES / "gcc-xor-phi-range-1.c").read_text() + always)
     report = reported(bench, workspace, source, "cross", "gcc", "12.4,13.3", against="clang@19")
     assert "call memcmp" in report.body
     assert "Regression]" in report.title and "memcmp" not in report.title
+    text = checked(bench, workspace, tmp_path, report)
+    assert "fails it, and GCC 12.4 passes it" in text and "GCC 12.4 -Oz:" in text
 
 
 @slow

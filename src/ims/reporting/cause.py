@@ -27,6 +27,7 @@ class Cause:
 
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     good: Output | None = None  # what the suspect was studied against
+    last_good: Output | None = None  # `good`, if it is an older release and not the reference
     # By "relaxation", "semantic", "cure" and "spoiler": the best option of each kind.
     options: dict[str, str] = field(default_factory=dict)
     runs: dict[str, tuple[Output, ...]] = field(default_factory=dict)  # show those, and "pass"
@@ -88,6 +89,7 @@ def cause_of(bench: Workbench, case: Case, suspect: Output, reference: Output) -
     return Cause(
         fingerprint=taken,
         good=good,
+        last_good=None if is_reference else good,
         options={kind: flip.text for kind, (_, flip) in best.items()},
         runs=runs,
         code={c: "\n".join(shortened(e.splitlines(), _LONGEST_IR)) for c, e in code.items() if e},

@@ -43,7 +43,8 @@ _VERSION_LINE = re.compile(
 @dataclass(frozen=True, kw_only=True)
 class ReportEvidence:
     outputs: tuple[Output, ...]  # the suspect, then any reference, with every pinned flag
-    shown: tuple[Output, ...]  # the same, with only the flags that they need
+    # The same with only the flags that they need, then any last good release that is neither.
+    shown: tuple[Output, ...]
     versions: dict[str, str]  # what each compiler says of itself, by label
     case: Case | None = None  # None for a crash
     cause: Cause = field(default_factory=Cause)
@@ -68,7 +69,8 @@ def evidence_of_size(bench: Workbench, case: Case) -> ReportEvidence:
         )
         return ReportEvidence(outputs=outputs, shown=outputs, versions=versions, case=case)
     cause = _cause(bench, case, *outputs)
-    stated = [each.compilation for runs in (outputs, *cause.runs.values()) for each in runs]
+    compared = (*outputs, *filter(None, [cause.last_good]))
+    stated = [each.compilation for runs in (compared, *cause.runs.values()) for each in runs]
     rows = (side for each in plan.experiments for side in each.sides(bench.measurer.measure))
     stated += (each.compilation for each in rows if each and each.measurement.size)
     spare = SpareFlags.of(bench.measurer, stated)
@@ -76,21 +78,21 @@ def evidence_of_size(bench: Workbench, case: Case) -> ReportEvidence:
     def brief(output: Output) -> Output:
         return rerun(bench, output, spare.removed_from(output.compilation))
 
-    suspect, reference = (with_assembly(bench, brief(each), series.function) for each in outputs)
+    shown = tuple(with_assembly(bench, brief(each), series.function) for each in compared)
     by_function = series.is_of_a_function and not series.rule.total_only
     tracker = tracker_of(series.compiler)
     case = replace(case, gap=replace(case.gap, fingerprint=cause.fingerprint))
     weight = _weight(bench, case, cause)
     return ReportEvidence(
         outputs=outputs,
-        shown=(suspect, reference),
-        versions=versions,
+        shown=shown,
+        versions=versions | _versions(bench, compared[2:], series.target),
         case=case,
         impact=weight.impact if weight else None,
         known=weight.known if weight else None,
         cause=cause.showing(brief),
         variants=tuple(variants_of(bench, case, outputs)),
-        test=regression_test(bench, tracker, suspect, reference, by_function=by_function),
+        test=regression_test(bench, tracker, shown[0], shown[-1], by_function=by_function),
     )
 
 

@@ -167,7 +167,7 @@ def size_report(bench: Workbench, stored: Case) -> Report:
     with bench.progress.task("Writing the report"):
         evidence = evidence_of_size(bench, stored)
     assert evidence.case
-    case, cause, (suspect, reference) = evidence.case, evidence.cause, evidence.shown
+    case, cause, (suspect, reference, *_) = evidence.case, evidence.cause, evidence.shown
     tracker, affected = tracker_of(case.series.compiler), Affected.of(case)
     wording = Wording.of(case, suspect, reference, cause, evidence.variants, evidence.impact)
     title, fields = heading(tracker, wording, case, affected, cause)

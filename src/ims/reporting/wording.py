@@ -121,7 +121,7 @@ class Wording:
         cause, series = cause or Cause(), case.series
         oracle = Oracle.VERSION if series.oracle is Oracle.CROSS else series.oracle
         # What another level or compiler does better may be old, and so not what has regressed.
-        older = cause.good if cause.good and cause.good.toolchain != reference.toolchain else None
+        older = cause.last_good
         symptom, construct = symptom_of(suspect, older or reference), _construct(case, cause)
         words = _words(case, suspect, reference, cause) | _action(case, symptom, construct)
         words["contrast"] = "" if case.is_growth or older else _CONTRASTS[oracle].format(**words)
