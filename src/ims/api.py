@@ -317,8 +317,9 @@ class Session:
         """Shrink a case while it fails for the same cause. The original is kept."""
         from ims.findings.outputs import OutputWriter
         from ims.findings.records import FILES
+        from ims.findings.validity import fair_case_with_key
         from ims.reduction import destinations
-        from ims.reduction.choice import choose, with_key
+        from ims.reduction.choice import choose, replayed
         from ims.reduction.cvise import by_cvise, find_cvise
         from ims.reduction.goal import goal_for
         from ims.reduction.reduce import by_syntax, reduce
@@ -340,7 +341,8 @@ class Session:
             for destination in filter(None, (output, twin, script)):
                 destinations.require_harmless(destination, workspace, original, given)
             if named and named.case:
-                subject = with_key(bench, workspace, original, named.case.key)
+                case = fair_case_with_key(bench, workspace, original, named.case.key)
+                subject = replayed(bench, case)
             else:
                 subject = choose(bench, workspace, original, call.request)
             finding = subject.case.finding
@@ -378,8 +380,7 @@ class Session:
         **options: Unpack[Weighing],
     ) -> results.ReportOutput:
         """Write a bug report with its repro.sh and a test, or a page on all findings."""
-        from ims.findings.case import case_with_key
-        from ims.findings.validity import require_fair, validated
+        from ims.findings.validity import fair_case_with_key
         from ims.reporting.page import write_page
         from ims.reporting.report import report_on, script_beside, size_report
 
@@ -409,9 +410,8 @@ class Session:
                     gap = named.case.key
                     output = output or (named.folder_in(workspace) if named.cause > 1 else None)
                 if gap:
-                    [finding] = validated(call.bench, workspace, [finding])
-                    case = case_with_key(finding, kw.word("gap", gap))
-                    made = size_report(call.bench, require_fair(case, f"finding {finding.id}"))
+                    case = fair_case_with_key(call.bench, workspace, finding, kw.word("gap", gap))
+                    made = size_report(call.bench, case)
                 else:
                     made = report_on(call.bench, workspace, finding, call.request)
                 path = (

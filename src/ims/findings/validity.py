@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from ims.errors import ImsError, UsageError
-from ims.findings.case import Case
+from ims.findings.case import Case, case_with_key
 from ims.findings.finding import Finding, Pair, Reduction, Series
 from ims.findings.workspace import Workspace
 from ims.oracles.check import validate, with_faults_shared
@@ -160,6 +160,11 @@ def require_fair(case: Case, name: str) -> Case:
         gap = replace(case.gap, reduction=None)
         return Case(case.series.replacing(case.gap, gap), gap, case.finding)
     return case
+
+
+def fair_case_with_key(bench: Workbench, workspace: Workspace, finding: Finding, key: str) -> Case:
+    [finding] = validated(bench, workspace, [finding])
+    return require_fair(case_with_key(finding, key), f"finding {finding.id}")
 
 
 def unfair(name: str, reason: str) -> UsageError:

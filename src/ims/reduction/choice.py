@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ims.errors import ImsError, UsageError
-from ims.findings.case import Case, best_case, case_with_key, leading_violation
+from ims.findings.case import Case, best_case, leading_violation
 from ims.findings.finding import Finding, Series
 from ims.findings.validity import require_fair, unfair, validated
 from ims.findings.workspace import Workspace
@@ -60,11 +60,6 @@ def choose(bench: Workbench, workspace: Workspace, given: Finding, request: Requ
     [finding] = validated(bench, workspace, [workspace.add(finding)[0]])
     case = workspace.update_case(Case(series, series.gaps[0], finding))
     return Reducible.of(bench, case, judgement.experiment)
-
-
-def with_key(bench: Workbench, workspace: Workspace, finding: Finding, key: str) -> Reducible:
-    [finding] = validated(bench, workspace, [finding])
-    return replayed(bench, require_fair(case_with_key(finding, key), finding.id))
 
 
 def replayed(bench: Workbench, case: Case) -> Reducible:
