@@ -51,8 +51,26 @@ def test_every_way_to_name_a_commit_is_understood(toy, history):
     assert history.counted_name(toy.second) == "r13-2"
 
 
+def test_the_version_of_a_build_of_trunk_means_where_its_major_leaves_trunk(toy, history):
+    assert resolve(history, "13.0.1") == resolve(history, "gcc-13.0") == toy.second
+    assert resolve(history, "14.0.0") == resolve(history, "14.0") == toy.bump
+
+
 @pytest.mark.parametrize(
-    "name", ["12.5", "clang-12", "r13-99", "r99-1", "1999-01-01", "2024-13-45", "--all", ""]
+    "name",
+    [
+        "12.5",
+        "14",
+        "14.1",
+        "41.0",
+        "clang-12",
+        "r13-99",
+        "r99-1",
+        "1999-01-01",
+        "2024-13-45",
+        "--all",
+        "",
+    ],
 )
 def test_a_name_of_nothing_is_a_usage_error(history, name):
     with pytest.raises(UsageError, match="unknown revision"):

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from markdown_it import MarkdownIt
@@ -213,6 +214,28 @@ def test_a_crash_is_reported(tmp_path):
     assert run_repro(folder / "repro.sh", tmp_path, shutil.which("gcc"))[0] == 1
 
 
+def test_a_build_of_trunk_is_no_release_and_its_folders_stay_private(bench, cold_env, tmp_path):
+    real = toolchain(bench, "gcc@13.3").command[0]
+    (trunk := tmp_path / "gcc").write_text(f"""#!/bin/sh
+        case $1 in
+        --version) echo 'gcc (GCC) 99.0.1 20261020 (experimental)' ;;
+        -v) echo 'Configured with: configure --prefix=/home/private --with-gcc-major-version-only'
+            echo 'gcc version 99.0.1 20261020 (experimental) (GCC)' ;;
+        *) exec {real} "$@" ;;
+        esac""")
+    trunk.chmod(0o755)
+    run = partial(ims_json, cwd=tmp_path, env=cold_env)
+    run("toolchains", "add", trunk)
+    case = (CASES / "gcc-os-memcmp-1.c", "--oracle", "pipeline", "--compiler", "gcc")
+    [finding] = run("screen", *case, "--releases", "99")["cases"]
+
+    report = run("report", finding["id"], "--corpus", "off")
+
+    assert report["fields"]["Version"] == "99.0"
+    assert "gcc version 99.0.1" in report["body"] and "private" not in report["body"]
+    assert "Trunk was not" not in " ".join((*report["body"].split(), *report["cautions"]))
+
+
 @pytest.mark.parametrize("place", ["gap", "reduction", "crash"])
 @pytest.mark.parametrize("version", ["13.3.0", "13.99"], ids=["installed", "absent"])
 def test_a_stored_command_is_never_run_or_shown(bench, workspace, tmp_path, place, version):
@@ -337,6 +360,9 @@ def test_only_growth_is_called_a_regression(sizes, suspect, branches, fixed_in):
     [
         ("gcc@9.5.0", "c", "cg95"),
         ("gcc@0a1b2c3d", "cpp", "gsnapshot"),
+        ("gcc@17.0.0", "c", "cgsnapshot"),
+        ("clang@24.0.0", "cpp", "clang_trunk"),
+        ("swiftc@6.3-dev", "swift", "swiftnightly"),
         ("clang@16.0.6", "cpp", "clang1600"),
         ("clang@17.0.6", "c", "cclang1701"),
         ("clang@19.1.7", "c", "cclang1910"),

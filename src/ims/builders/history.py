@@ -12,6 +12,7 @@ from ims.builders.publishers import PUBLISHERS, Publisher
 from ims.builders.recipe import Recipe
 from ims.builders.repository import Repository, as_file, open_repository
 from ims.cache.memo import Memo
+from ims.compilers import COMPILERS, is_release
 from ims.config import Settings
 from ims.errors import UsageError
 from ims.progress import Progress
@@ -31,6 +32,7 @@ _VERSION = re.compile(r"\d{1,3}(\.\d+)*")
 _NAMED_VERSION = re.compile(
     rf"(?:releases/)?(?:(?P<name>[a-z]+)-|v)?(?P<version>{_VERSION.pattern})(?:-release)?", re.I
 )
+_UNRELEASED = re.compile(r"\d+(\.\d+)+(-nightly|-beta[.\d]*|-dev)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -275,8 +277,8 @@ def _find(history: History, revision: str) -> str | None:
         name = (spelt["name"] or "").lower()
         # As rust is rustc's name, and llvm, which starts its tags, is clang's.
         if any(own.startswith(name) for own in (recipe.compiler, recipe.release_tag)):
-            return _release(history, spelt["version"])
-    return None
+            return _release(history, spelt["version"]) or _unreleased(history, spelt["version"])
+    return _unreleased(history, revision)
 
 
 def _release(history: History, version: str) -> str | None:
@@ -288,6 +290,22 @@ def _release(history: History, version: str) -> str | None:
         if wanted and (*version_numbers(each), 0)[: len(wanted)] == wanted
     )
     return next(matches, None)
+
+
+def _unreleased(history: History, version: str) -> str | None:
+    """For the version of a build of trunk, such as 17.0.0: where that major leaves trunk."""
+    compiler, numbers, trunk = history.recipe.compiler, version_numbers(version), history.trunk()
+    if not (numbers and trunk and history.releases and compiler in COMPILERS):
+        return None
+    if is_release(compiler, version) or not _UNRELEASED.fullmatch(version):
+        return None
+    length = COMPILERS[compiler].series_length
+    majors = {version_numbers(v)[:length]: at for v, at in reversed(history.releases.items())}
+    if first := majors.get(numbers[:length]):
+        return history.fork_point(first, trunk)
+    *start, last = newest = max(majors)
+    # One major may have branched off without a release yet.
+    return trunk if newest < numbers[:length] <= (*start, last + 2) else None
 
 
 def _counted(history: History, major: str, count: int) -> str | None:

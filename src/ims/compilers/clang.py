@@ -41,6 +41,7 @@ CLANG = _Clang(
     banner=r"\bclang version (\d+(?:\.\d+)+)",
     aliases=("llvm", "clang++"),
     cxx_driver="clang++",
+    trunk_is_x0_since=18,
     pinned={
         **GCC.pinned,
         Language.LLVM: (

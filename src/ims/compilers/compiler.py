@@ -100,6 +100,7 @@ class Compiler:
 
     # Releases
     series_length: int = 1  # how many numbers of a version name a major release
+    trunk_is_x0_since: int | None = None  # from this major on, X.0 is trunk and X.1 its release
     provider: str = ""  # of its releases, by default
     archive: str = ""  # the provider of its makers' own downloads
     archive_mirror: str = ""  # the key under `[mirrors]` that adds those to the default releases

@@ -62,6 +62,7 @@ GCC = _Gcc(
     size_level="Os",
     reference_levels=("O2", "O3"),
     level_since={"Oz": (12,)},
+    trunk_is_x0_since=5,
     batch_flags=("-fno-ipa-icf", "-fno-diagnostics-show-caret", *WARNINGS_OF_UNDEFINED_BEHAVIOUR),
     crash=r"^\S+ internal compiler error: .*",
     search_dirs="programs|libraries",

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from ims.compilers import is_release
 from ims.corpus.weighing import Weigher
 from ims.errors import ImsError
 from ims.execution import process
@@ -26,7 +27,6 @@ from ims.reporting.outputs import (
 from ims.reporting.regression_tests import RegressionTest, regression_test
 from ims.reporting.trackers import tracker_of
 from ims.reporting.variants import Variant, variants_of
-from ims.reporting.wording import is_release
 from ims.screening.order import preview_position
 from ims.screening.releases import ReleaseSet
 from ims.screening.series import SeriesPlan
@@ -36,7 +36,7 @@ from ims.workbench import Workbench
 
 # The rest of what a compiler says about itself names folders of this machine, or is noise.
 _VERSION_LINE = re.compile(
-    r"(?i)(?!.* /)(.*\bversion\b|rustc \d|(target|host|commit-\w+|release): )"
+    r"(?i)(?!.*[ =]\.*/)(.*\bversion\b|rustc \d|(target|host|commit-\w+|release): )"
 )
 
 
@@ -170,7 +170,7 @@ def _on_newest_release(bench: Workbench, case: Case, plan: SeriesPlan) -> Case:
         if last_good and last_good.order > series.order(gap.reference.version):
             against = toolchains.get(last_good.version, against)
     later = (each for each in case.bad_versions if series.order(each) > case.place)
-    for version in (gap.suspect.version, *filter(is_release, later)):
+    for version in (gap.suspect.version, *(e for e in later if is_release(series.compiler, e))):
         if version not in toolchains or (against and against.absent):
             continue
         experiment = Experiment(series.comparison, case.program, toolchains[version], against)

@@ -7,7 +7,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ims.compilers import COMPILERS
+from ims.compilers import COMPILERS, is_release
 from ims.reporting.outputs import Output
 from ims.text import KEPT_BYTE
 from ims.values import Language, version_numbers
@@ -52,6 +52,6 @@ def explorer_link(outputs: Sequence[Output], target: str) -> str:
 
 
 def compiler_id(compiler: str, version: str, language: Language) -> str:
-    """The site's nearest build. Its trunk stands for a commit."""
-    numbers = () if "nightly" in version else version_numbers(version)
+    """The site's nearest build. Its trunk stands for whatever is no release."""
+    numbers = version_numbers(version) if is_release(compiler, version) else ()
     return "c" * (language is Language.C) + COMPILERS[compiler].explorer_id(numbers)

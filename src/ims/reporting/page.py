@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ims.compilers import is_release
 from ims.errors import ImsError
 from ims.findings.case import Case, cases_of
 from ims.findings.finding import Crash, Finding, Pair, ReleaseSizes, release_order
@@ -24,7 +25,7 @@ from ims.reporting.excerpts import excerpt, steps
 from ims.reporting.outputs import as_reported, outputs_of
 from ims.reporting.rendering import asset, render
 from ims.reporting.report import current_report, report_on, size_report
-from ims.reporting.wording import Wording, commit_name, is_release
+from ims.reporting.wording import Wording, commit_name
 from ims.text import to_json, to_text
 from ims.values import Oracle, Source, Verdict, short_version, version_numbers
 from ims.workbench import Workbench
@@ -171,10 +172,8 @@ def _newest_releases(bench: Workbench, views: Sequence[_View]) -> Newest:
     for setting, versions in known.items():
         with suppress(ImsError):  # its compiler or target is not known here
             versions.update(each.version for each in bench.catalog.installed(*setting))
-    return {
-        setting: max(filter(is_release, versions), key=version_numbers, default="")
-        for setting, versions in known.items()
-    }
+    releases = {at: [v for v in versions if is_release(at[0], v)] for at, versions in known.items()}
+    return {at: max(versions, key=version_numbers, default="") for at, versions in releases.items()}
 
 
 def _verdicts(subject: Case | Crash) -> dict[str, Verdict]:

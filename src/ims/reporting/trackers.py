@@ -1,14 +1,14 @@
 """A report's title, fields and searches, by the conventions of its bug tracker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import quote_plus
 
-from ims.compilers import COMPILERS
+from ims.compilers import COMPILERS, is_release
 from ims.compilers.compiler import Tracker
 from ims.findings.case import Case
 from ims.reporting.cause import Cause
 from ims.reporting.wording import Affected, Wording, commit_name
-from ims.values import Verdict
+from ims.values import Verdict, version_numbers
 
 Heading = tuple[str, dict[str, str]]  # a title, and the fields of the tracker's form
 
@@ -31,10 +31,10 @@ def heading(
         good = (each.version for each, verdict in pairs if verdict is Verdict.GOOD)
         return f"{tag}{wording.headline}{commit and f' since {commit}'}", {
             "Component": component,
-            "Version": case.gap.suspect.version,
+            "Version": _in_bugzilla(case, [case.gap.suspect.version]),
             "Keywords": "missed-optimization",
-            "Known to work": ", ".join(good),
-            "Known to fail": ", ".join(case.bad_versions),
+            "Known to work": _in_bugzilla(case, good),
+            "Known to fail": _in_bugzilla(case, case.bad_versions),
             "Target": case.series.target,
         }
     last_good = affected.last_good * is_regression
@@ -43,6 +43,16 @@ def heading(
     title = f"{last_good and f'Regressed after {last_good}: '}{wording.headline}"
     title = f"{wording.headline} since {commit}" if commit else title
     return title, {"Labels": ", ".join(filter(None, (labels, component)))}
+
+
+def _in_bugzilla(case: Case, versions: Iterable[str]) -> str:
+    """It has one version for all of a year's trunk, such as 17.0."""
+
+    def name(version: str) -> str:
+        is_trunk = version_numbers(version) and not is_release(case.series.compiler, version)
+        return ".".join(version.split(".")[:2]) if is_trunk else version
+
+    return ", ".join(dict.fromkeys(map(name, versions)))
 
 
 def searches(tracker: Tracker, keywords: Sequence[str], commit: str = "") -> tuple[str, ...]:

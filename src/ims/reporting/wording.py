@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ims.compilers import is_release
 from ims.explain.constructs import constructs_added
 from ims.findings.case import Case
 from ims.findings.finding import Culprit
@@ -323,7 +324,7 @@ class Affected:
         rows = zip(case.series.releases, case.verdicts, strict=True)
         known = [row for row, verdict in rows if verdict is not Verdict.UNKNOWN]
         newest = next(filter(case.series.is_placed, reversed(known)), None)
-        is_trunk = newest and not (is_release(newest.version) or newest.tag)
+        is_trunk = newest and not (is_release(case.series.compiler, newest.version) or newest.tag)
         return cls(
             trunk=newest.name if newest and is_trunk else "",
             last_good=short_version(last_good),
@@ -348,11 +349,6 @@ class Affected:
             majors.append(int(branch[1]))
         is_regression = majors and (self.last_good or commit_name(culprit))
         return sorted(set(majors)) if is_regression else []
-
-
-def is_release(version: str) -> bool:
-    """False for a commit, a nightly or a snapshot."""
-    return bool(version_numbers(version)) and "-" not in version
 
 
 def commit_name(culprit: Culprit | None) -> str:
