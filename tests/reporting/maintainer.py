@@ -75,6 +75,9 @@ class Maintainer:
             if at < 2 and not function:
                 code = listing(disassemble((self.folder / line.split()[-1]).read_bytes()))
                 assert "\n".join(code[:200]) in body, line
+        prose = " ".join(re.sub(r"(?m)^\$ .*", "", body).split())
+        for name in re.findall(r"-fdisable-\w+-(\S+)", " ".join(each[0] for each in commands)):
+            assert re.search(rf"Without [^:]*\b{name}\b", prose), name
         if fold := re.search(r"`@src` has (\d+) and `@tgt` (\d+)", body):
             assert (self.function("fold.o", "src"), self.function("fold.o", "tgt")) == tuple(
                 map(int, fold.groups())

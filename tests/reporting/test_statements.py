@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import unquote_plus
 
@@ -11,10 +12,12 @@ import pytest
 from ims.config import load_settings
 from ims.findings.finding import Crash, Finding, Origin, Quotation, Step
 from ims.oracles.plan import Request
+from ims.reporting.outputs import rerun, with_assembly
 from ims.reporting.report import report_on
-from ims.reporting.symptoms import construct_of, plain_name
+from ims.reporting.symptoms import construct_of, plain_name, symptom_of
 from ims.screening.screen import screen
 from ims.syntax.reading import baseline_beside, read_source
+from ims.toolchains.toolchain import Compilation
 from ims.values import Oracle, Provenance, Source
 from ims.workbench import open_workbench
 from tests.reporting.maintainer import COMMAND, DIRECTIVES, Maintainer
@@ -192,6 +195,28 @@ def test_a_cure_without_a_pass_is_in_the_title_and_the_search(bench, workspace):
 def test_a_title_tells_of_a_later_release_without_the_gap(bench, workspace):
     case = (CASES / "gcc-xor-phi-range-1.c", "version", "gcc", "12.4,13.3")
     assert reported(bench, workspace, *case, also="14.2").title.endswith("; gone in 14.2)")
+
+
+@pytest.mark.parametrize(
+    ("body", "is_vector"),
+    [
+        ("*p = a != 0 ? -__builtin_fabsf(b) : b;", False),
+        ("*p = __builtin_copysignf(a, b) + (q != 0);", False),
+        ("for (int i = 0; i < 4; i++) p[i] += q[i];", True),
+    ],
+)
+@pytest.mark.parametrize("target", ["", "aarch64-linux-gnu"])
+def test_scalar_floating_point_is_not_called_vector_code(bench, body, is_vector, target):
+    require_x86_64()
+    clang = toolchain(bench, "clang@19", target=target)
+
+    def output(body):
+        source = c(f"void f(float *restrict p, float *q, float a, float b) {{ {body} }}")
+        compilation = Compilation(source=source, toolchain=clang, level="O2")
+        blank = SimpleNamespace(is_baseline=False, function="", tag="", toolchain="")
+        return with_assembly(bench, rerun(bench, blank, compilation))
+
+    assert (symptom_of(output(body), output("")).text == "vector instructions") == is_vector
 
 
 def test_a_known_cause_is_linked(bench, workspace):

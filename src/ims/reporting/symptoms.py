@@ -13,7 +13,11 @@ PLAIN_INSTRUCTION = re.compile(
     r"|([xe]?orr?|and|add|sub)[is]?w?|inc|dec|jmp|j|jr|b|bx|ret|leave|(ld|st)[rp]|[ls][wd](sp)?"
     r"|it\w*|\.\w+)(\.w)?"
 )
-_VECTOR = re.compile(r"v?(p\w+|\w+p[sd]|movdq\w+) .*[xyz]mm.*|.* v\d+\.\d+[bhsd].*")
+# Not the copies, constants and masks that scalar floating point needs too.
+_VECTOR = re.compile(
+    r"(?!v?((mova|andn?|x?or|blendv)p[sd]|pxor|mov|movi|mvni|bi[ft]|bsl|fneg) )"
+    r"(v?(p\w+|\w+p[sd]|movdq\w+) .*[xyz]mm.*|.* v\d+\.\d+[bhsd].*)"
+)
 _ACCESSES = {
     "store": re.compile(r"v?mov\w* \w+ ptr .*|(c\.)?(st[rpu]\w*|s[bhwd](sp)?)(\.w)? .*"),
     "load": re.compile(r"v?mov\w* \w+, \w+ ptr .*|(c\.)?(ld[rpu]\w*|l[bhwd](u|sp)?)(\.w)? .*"),

@@ -281,7 +281,9 @@ def _experiments(cause: Cause, words: dict[str, str], impact: Impact | None) -> 
         sentences["pass"] = f"{evidence[0].upper()}{evidence[1:]}."
     elif found:
         effect = "the larger code shrinks" if found.on_bad_side else "the smaller code grows"
-        sentences["pass"] = f"Without {words['the_pass']}, {effect}:"
+        *others, last = re.findall(r"-fdisable-\w+-(\S+)", " ".join(found.flags)) or [""]
+        passes = f"the passes {', '.join(others)} and {last}" if others else words["the_pass"]
+        sentences["pass"] = f"Without {passes}, {effect}:"
     elif cause.fingerprint.in_back_end and cause.good:
         sentences["stage"] = _SAME_IR[cause.good.compilation.toolchain.kind.optimizer]
     forms = _OPTIONS
