@@ -1,5 +1,6 @@
 """Weighs cases: tries their cure or their step on the corpus, and asks whether they are known."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,9 +12,9 @@ from ims.errors import ImsError, UsageError
 from ims.explain import upstream
 from ims.explain.shape import FILLERS, shape_between
 from ims.explain.store import fingerprint_of
-from ims.explain.switches import with_flags
+from ims.explain.switches import llvm_flags, with_flags
 from ims.findings.case import Case
-from ims.findings.fingerprint import Flip, Shape
+from ims.findings.fingerprint import Fingerprint, Flip, Shape
 from ims.findings.gaps import belongs_to
 from ims.findings.weight import Impact, RealFunction, Weight
 from ims.findings.workspace import Workspace
@@ -26,7 +27,7 @@ from ims.toolchains.toolchain import Compilation
 from ims.values import FailureKind, Language, Oracle, Size, digest, short_version
 from ims.workbench import Workbench
 
-_METHOD = "2"  # raise it when a change outdates stored weights
+_METHOD = "3"  # raise it when a change outdates stored weights
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class _Contrast:
     bad: Compilation
     good: Compilation
     good_name: str
-    crude_cure: tuple[str, ...] = ()  # no workaround, but a function with that cause needs it too
+    # The same two with the cause taken away, by means too crude for a workaround.
+    without_cause: tuple[Compilation, Compilation] | None = None
 
 
 class Weigher:
@@ -154,8 +156,26 @@ def _contrast(bench: Workbench, case: Case) -> _Contrast | None:
     good = reference.compilation
     if good.toolchain.remote:
         return None
-    cures = fingerprint.cures if fingerprint and fingerprint.bad == case.side_names[0] else ()
-    return _Contrast("releases", bad, good, good.toolchain.label, cures[0].flags if cures else ())
+    without_cause = fingerprint and _without_cause(bench, bad, good, fingerprint)
+    return _Contrast("releases", bad, good, good.toolchain.label, without_cause)
+
+
+def _without_cause(
+    bench: Workbench, bad: Compilation, good: Compilation, fingerprint: Fingerprint
+) -> tuple[Compilation, Compilation] | None:
+    """The two with an option, or without the deciding pass, if that closes half of their gap."""
+    pairs = [(with_flags(bad, each.flags), good) for each in fingerprint.cures[:1]]
+    if found := fingerprint.deciding_pass:
+        flags = found.flags or llvm_flags(bad, f"-opt-disable={found.name}")
+        ours, theirs = with_flags(bad, flags), with_flags(good, flags)
+        # The other release may not have that pass.
+        pairs += [(ours, theirs), (ours, good) if found.on_bad_side else (bad, theirs)]
+
+    def gap(pair: tuple[Compilation, Compilation]) -> float:
+        larger, smaller = (bench.measurer.measure(each).size for each in pair)
+        return larger.total_bytes - smaller.total_bytes if larger and smaller else math.inf
+
+    return next((each for each in pairs if 2 * gap(each) <= gap((bad, good))), None)
 
 
 def _impact(
@@ -186,13 +206,16 @@ def _impact(
         if not (ours.measurement.size and theirs.measurement.size):
             return None
         shown = list(_showing(bench, file, ours, theirs, symptom, rule, contrast.by != "releases"))
-        if shown and contrast.crude_cure:
-            cured = measured(file, with_flags(contrast.bad, contrast.crude_cure)).measurement
-            gains = {
+        if shown and contrast.without_cause:
+            larger, smaller = (measured(file, like).measurement for like in contrast.without_cause)
+            left = {
                 short_name(row.name): row.sizes[1].total_bytes - row.sizes[0].total_bytes
-                for row in (function_growth(cured, ours.measurement) if cured.size else ())
+                for row in function_growth(smaller, larger)
             }
-            shown = [f for f in shown if 2 * gains.get(f.provenance.function, 0) >= f.excess]
+            is_tried = larger.size and smaller.size
+            shown = [
+                f for f in shown if is_tried and 2 * left.get(f.provenance.function, 0) <= f.excess
+            ]
         return ours.measurement.size, theirs.measurement.size, shown
 
     rows = {f: row for f, row in zip(files, bench.pool.map(compare, files), strict=True) if row}
