@@ -121,6 +121,8 @@ def test_a_regression_is_not_described_by_what_was_missed_before_it(bench, works
     assert "Regression]" in report.title and "memcmp" not in report.title
     text = checked(bench, workspace, tmp_path, report)
     assert "fails it, and GCC 12.4 passes it" in text and "GCC 12.4 -Oz:" in text
+    before = re.search(r"# GCC 12.4 (\d+) bytes", text)[1]
+    assert f"bytes, up from {before}" in report.title and f"GCC 12.4 needs {before}." in text
 
 
 @slow
@@ -179,6 +181,10 @@ def test_a_regression_without_a_cure_names_the_real_functions_that_share_it(work
     source = (EXPLAIN / "also-at-O2.c").read_text()
     (library := tmp_path / "lib").mkdir()
     (library / "a.c").write_text(source.replace("f(", "real(") + "int other(int a) { return a; }\n")
+    alike = source.replace("f(", "alike(")  # the same two outputs, but no pass is to blame
+    (library / "b.c").write_text(
+        f"#if __GNUC__ > 12\n{alike}#else\nint alike(void) {{ return 0; }}\n#endif\n"
+    )
     with open_workbench(load_settings(corpus=str(library)), Agreeable()) as bench:
         report = reported(bench, workspace, c(source), "version", "gcc", "12.4,13.3")
     text = " ".join(report.body.split())

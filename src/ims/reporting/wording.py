@@ -11,6 +11,7 @@ from ims.findings.finding import Culprit
 from ims.findings.fingerprint import DecidingPass
 from ims.findings.history import ChangeKind
 from ims.findings.weight import Impact
+from ims.oracles.rule import Rule
 from ims.reporting.cause import Cause
 from ims.reporting.outputs import Output, product_name
 from ims.reporting.symptoms import Phrase, construct_of, symptom_of
@@ -125,13 +126,15 @@ class Wording:
         older = cause.last_good
         symptom, construct = symptom_of(suspect, older or reference), _construct(case, cause)
         words = _words(case, suspect, reference, cause) | _action(case, symptom, construct)
-        words["contrast"] = "" if case.is_growth or older else _CONTRASTS[oracle].format(**words)
+        is_growth = case.is_growth or older
+        words["contrast"] = "" if is_growth else _CONTRASTS[oracle].format(**words)
         kind, is_deliberate = _kind(case, suspect, cause), cause.is_deliberate
         kind = "keeps" if kind == "grows" and words["action"].startswith("keeps") else kind
         affected = [each for each in variants if each.is_affected]
         is_anywhere = not series.target and any(not each.is_level for each in affected)
         title = _TITLES["deliberate" if is_deliberate else kind]
-        sizes = "{ours} bytes, up from {theirs}" if case.is_growth else "{ours} vs. {theirs} bytes"
+        now, then = _figures(series.rule, suspect, older or reference)
+        sizes = f"{now} bytes, up from {then}" if is_growth else f"{now} vs. {then} bytes"
         at_o2 = next((each for each in affected if each.suspect.level == "O2"), None)
         note = "possibly deliberate" if is_deliberate else f"also at {at_o2.name}" if at_o2 else ""
         because = _BECAUSE.get(kind, "")
@@ -139,6 +142,7 @@ class Wording:
         sentences = [
             "At {level}{on}, {product} {action}" + because + ".",
             _SIZES[oracle].replace("It ", "{product} " if "{good}" in because else "It ", 1),
+            *[f"{{good}} needs {then}."] * bool(older),
             *[_DELIBERATE] * is_deliberate,
         ]
         if at_o2 and at_o2.suspect.size and at_o2.reference.size:
@@ -156,7 +160,7 @@ class Wording:
             construct.keyword,
         )
         releases = Affected.of(case)
-        notes = (sizes.format(**words), note, releases.fixed_in and f"gone in {releases.fixed_in}")
+        notes = (sizes, note, releases.fixed_in and f"gone in {releases.fixed_in}")
         event = title.format(**words | {"on": "" if is_anywhere else words["on"]})
         return cls(
             history=releases.sentence(suspect.version, is_deliberate=is_deliberate),
@@ -175,6 +179,17 @@ class Wording:
 
 def _in_full(size: Size) -> str:
     return f"{counted(size.code_bytes, 'byte')} of code and {size.data_bytes} of data"
+
+
+def _shows_data(rule: Rule, ours: Size, theirs: Size) -> bool:
+    """Code alone would overstate a gap of which the other side pays part in data."""
+    return ours.data_bytes != theirs.data_bytes and not rule.total_only
+
+
+def _figures(rule: Rule, suspect: Output, other: Output) -> list[str]:
+    assert suspect.size and other.size
+    sizes = suspect.size, other.size
+    return [str(each if _shows_data(rule, *sizes) else rule.bytes_of(each)) for each in sizes]
 
 
 def _words(case: Case, suspect: Output, reference: Output, cause: Cause) -> dict[str, str]:
@@ -198,11 +213,10 @@ def _words(case: Case, suspect: Output, reference: Output, cause: Cause) -> dict
         "twin": reference.function,
         "computes": "computes" if has_run else "is meant to compute",
         "shrinks": "removes" if series.oracle is Oracle.DEAD else "shrinks",
-        "ours": str(bytes_of(suspect.size)),
         "other": reference.product,
         "other_level": reference.level_flag,
         "other_file": reference.file,
-        "theirs": str(bytes_of(reference.size)),
+        "theirs": _figures(series.rule, suspect, reference)[1],
         "their_size": counted(bytes_of(reference.size), "byte"),
         "good": good.product,
         "bad_side": suspect.name,
@@ -212,9 +226,7 @@ def _words(case: Case, suspect: Output, reference: Output, cause: Cause) -> dict
         "cure": cause.options.get("cure", ""),
         "relaxed": str(relaxed and bytes_of(relaxed)),
     }
-    if suspect.size.data_bytes != reference.size.data_bytes and not series.rule.total_only:
-        # Code alone would overstate a gap of which the other side pays part in data.
-        words |= {"ours": str(suspect.size), "theirs": str(reference.size)}
+    if _shows_data(series.rule, suspect.size, reference.size):
         words |= {"size": _in_full(suspect.size), "their_size": _in_full(reference.size)}
     if found := cause.deciding_pass:
         usual, own = _usual_name(found), found.name
