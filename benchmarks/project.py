@@ -72,6 +72,8 @@ def main():
     (project,) = json.loads(output)["projects"]
     for each in project["unusable_releases"]:
         print(f"? {each['version']}: {each['reason']}\n{each['log']}")
+    if len(project["releases"]) < 2:
+        parser.error("--releases must name two or more that build the project")
     faults, bare = len(project["unusable_releases"]) + json.loads(again)["builds"], 0.0
     with open_workbench(load_settings()) as bench, tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

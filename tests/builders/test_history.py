@@ -81,8 +81,8 @@ def test_a_name_of_nothing_is_a_usage_error(history, name):
     ("compiler", "tag", "names"),
     [
         ("clang", "llvmorg-19.1.7", "19 19.1.7 clang-19 llvm-19.1 llvmorg-19.1"),
-        ("rustc", "1.81.0", "1.81 rust-1.81 rustc-1.81.0 v1.81"),
-        ("swiftc", "swift-6.0.3-RELEASE", "6 swift-6.0 swiftc-6.0.3 swift-6.0-RELEASE"),
+        ("rustc", "1.81.0", "1.81 rust-1.81 rustc-1.81.0 v1.81 1.83.0-nightly"),
+        ("swiftc", "swift-6.0.3-RELEASE", "6 swift-6.0 swiftc-6.0.3 swift-6.0-RELEASE 6.1-dev"),
     ],
 )
 def test_other_compilers_releases_have_their_usual_spellings(tmp_path, compiler, tag, names):
