@@ -2,25 +2,22 @@
 
 import math
 import random
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from ims import cluster, results
 from ims import keywords as kw
+from ims.call import Call, request_from
 from ims.compilers.compiler import asks_for_lto
-from ims.compilers.targets import parse_target
 from ims.config import MODEL_SETTINGS, Settings, load_settings
 from ims.errors import ImsError, UsageError, explaining_failures
 from ims.execution.scope import new_scope
 from ims.findings.case import lead_case
 from ims.findings.files import FileFinder
-from ims.findings.finding import Finding
-from ims.findings.inputs import read_case, read_cases, stored_case
+from ims.findings.inputs import stored_case
 from ims.findings.marks import Mark, Status
 from ims.findings.workspace import Workspace
 from ims.grouping import By
@@ -35,26 +32,19 @@ from ims.keywords import (
     Weighing,
     Words,
 )
-from ims.oracles.flags import with_level_apart, with_target_apart
 from ims.oracles.plan import Request, experiments_on, level_for, require_language
 from ims.oracles.rule import Rule
 from ims.oracles.standards import with_standard
 from ims.progress import Progress
 from ims.syntax.reading import folder_of, read_source
 from ims.text import to_bytes
-from ims.toolchains.access import give, with_absolute_paths
-from ims.toolchains.specs import with_compiler_of
 from ims.toolchains.toolchain import Compilation
-from ims.values import Language, Oracle, Program, Size, language_named
+from ims.values import Program, Size
 from ims.workbench import Workbench, open_workbench
 
 if TYPE_CHECKING:
-    from ims.bisect.options import BisectResult
     from ims.generation.state import CampaignState
-    from ims.grouping.groups import Member
-    from ims.projects.screen import ProjectRequest
 
-_NAMES = re.compile(r",(?![^(]*\)|[^<]*>)")  # a comma, but none between parameters
 _SETTINGS = {each.name for each in fields(Settings)}
 
 
@@ -250,7 +240,7 @@ class Session:
                 asked = replace(asked, request=call.request)
                 cases = call.read_all(files) if files or not script else []
             result = bisect(bench, workspace, cases, asked)
-        failure = _bisect_failure(result, named=bool(files or script or project))
+        failure = result.failure(named=bool(files or script or project))
         output = results.BisectOutput(result, dry_run, failure)
         if failure:
             failure.result = output
@@ -528,7 +518,7 @@ class Session:
         known: Any,
         unused: Sequence[str] = MODEL_SETTINGS,
         **own: object,
-    ) -> Iterator["_Call"]:
+    ) -> Iterator[Call]:
         """`options` are of the TypedDict `known`. `ims.toml` needs no trust for `unused` ones."""
         _require_known(options, known.__optional_keys__)
         if self._is_closed:
@@ -539,10 +529,10 @@ class Session:
         with explaining_failures(), new_scope():
             settings = load_settings(progress.confirm_trust, unused=unused, **flags)
             with open_workbench(settings, progress, cluster.connect) as bench:
-                request = _request(given)
+                request = request_from(given)
                 if asks_for_lto(request.flags) and not own.get("build"):
                     progress.note("Nothing is linked, so link-time effects are not measured.")
-                yield _Call(bench, Workspace(settings.workspace, progress), given, request)
+                yield Call(bench, Workspace(settings.workspace, progress), given, request)
 
 
 def measure(
@@ -565,117 +555,6 @@ class _Unattended(Progress):
         return self.yes
 
 
-@dataclass(frozen=True)
-class _Call:
-    """One call of a `Session`'s method."""
-
-    bench: Workbench
-    workspace: Workspace
-    given: Mapping[str, Any]  # the keywords of the call and of its session, but for None
-    request: Request
-
-    @cached_property
-    def language(self) -> Language | None:
-        name = kw.optional_word("language", self.given.get("language"))
-        return (
-            None if name is None else language_named(name) or kw.choice("language", name, Language)
-        )
-
-    def numbered_cause(self, name: File, *, has_options: bool) -> "Member | None":
-        """The cause that a name such as ID:2 means."""
-        from ims.grouping.workspace import numbered_cause
-
-        named = numbered_cause(self.workspace, str(name))
-        if named and (has_options or self.request != Request()):
-            raise UsageError(
-                f"{name} is one gap already.", "Leave out the options that choose one."
-            )
-        return named
-
-    def read(self, file: File, baseline: File | None) -> Finding:
-        finder, beside = (
-            FileFinder(self.bench, self.request),
-            kw.optional_path("baseline", baseline),
-        )
-        return read_case(
-            self.workspace, kw.word("file", file), self.language, beside, finder=finder
-        )
-
-    def read_all(self, files: Sequence[File]) -> list[Finding]:
-        finder = FileFinder(self.bench, self.request)
-        return read_cases(self.workspace, kw.words("file", files), self.language, finder=finder)
-
-    def project(
-        self,
-        files: Sequence[File],
-        build: str | None,
-        artifact: File | None,
-        database: File | None,
-        image: File | None,
-        findings: int,
-    ) -> "ProjectRequest | None":
-        if build is None and not (artifact or database or image):
-            return None
-        from ims.projects.screen import ProjectRequest
-
-        build = (kw.optional_word("build", build) or "").strip()
-        if (build or artifact) if database else (image or not (build and artifact)):
-            raise UsageError(
-                "give --build with --artifact, or else --compile-commands with any --image.",
-                "For example: ims screen --build 'make -j4' --artifact firmware.elf",
-            )
-        if self.request.function or self.request.equivalent:
-            raise UsageError(
-                "a project is measured whole.", "Leave out --function and --equivalent."
-            )
-        if files:
-            hint = "Give no others." + " Put the command in quotes." * bool(build)
-            raise UsageError("a project brings its own files.", hint)
-        rule = Rule.of(self.bench.settings)
-        limits = {n: getattr(rule, n) for n in ("threshold", "min_bytes") if n in self.given}
-        return ProjectRequest(
-            database=kw.optional_path("compile_commands", database),
-            build=build,
-            image=kw.optional_path("image" if image else "artifact", image or artifact),
-            request=self.request,
-            rule=Rule.for_projects(**limits) if limits else None,
-            findings=kw.count("findings", findings, least=0) or 0,
-        )
-
-
-def _request(given: Mapping[str, object]) -> Request:
-    if target := kw.word("target", given.get("target", "")):
-        parse_target(target)  # so that a misspelt one fails before anything is installed
-    oracles = [
-        kw.choice("oracle", each, Oracle) for each in kw.words("oracle", given.get("oracle"))
-    ]
-    pair = [
-        n.strip()
-        for each in kw.words("equivalent", given.get("equivalent"))
-        for n in _NAMES.split(each)
-    ]
-    if pair and (len(pair) != 2 or len(set(pair) - {""}) != 2):
-        raise kw.refusal("equivalent", ",".join(pair), "two different functions, such as slow,fast")
-    compilers = tuple(dict.fromkeys(kw.words("compiler", given.get("compiler"))))
-    against = kw.optional_word("against", given.get("against"))
-    level, others = with_level_apart(
-        kw.optional_word("level", given.get("level")), kw.words("flag", given.get("flag"))
-    )
-    target, others = with_target_apart(target, others)
-    flags = with_absolute_paths(others, Path.cwd())
-    give(flags)
-    return Request(
-        oracles=tuple(dict.fromkeys([*oracles, *[Oracle.EQUIVALENT] * bool(pair)])),
-        compilers=compilers,
-        against=against and with_compiler_of(compilers, against),
-        level=level,
-        function=kw.optional_word("function", given.get("function")) or "",
-        equivalent=tuple(pair),
-        flags=flags,
-        target=target,
-    )
-
-
 def _without_none(options: Mapping[str, object]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
@@ -689,22 +568,3 @@ def _listing(bench: Workbench, compilation: Compilation) -> list[str]:
     from ims.measuring.listings import listing_of
 
     return listing_of(bench.measurer, compilation)
-
-
-def _bisect_failure(result: "BisectResult", *, named: bool) -> ImsError | None:
-    """Set when no case could be bisected. `named`: the user chose them."""
-    from ims.bisect.options import LEFT_OUT, BisectStatus
-
-    statuses = {outcome.culprit.status for outcome in result.outcomes}
-    first = result.outcomes[0]
-    if named and statuses <= set(LEFT_OUT):
-        if len(result.outcomes) == 1:
-            name = first.file or "the script"
-            return UsageError(f"nothing to bisect in {name}.", first.culprit.reason)
-        return UsageError("none of these cases can be bisected.", "See each one's reason.")
-    if BisectStatus.NO_RECIPE in statuses:
-        return ImsError(
-            f"no commit of {first.culprit.compiler} can be built, so only releases were searched.",
-            "Describe its build in ims.toml (see docs/bisect.md), or pass --no-build.",
-        )
-    return None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeVar
 
+from ims.errors import ImsError, UsageError
 from ims.findings.finding import Culprit
 from ims.oracles.plan import Request
 from ims.text import counted
@@ -123,3 +124,20 @@ class BisectResult:
     builds: int  # run, not cached
     cpu_seconds: float  # of those builds
     estimate: BuildEstimate  # of a dry run
+
+    def failure(self, *, named: bool) -> ImsError | None:
+        """Set when no case could be bisected. `named`: the user chose them."""
+        statuses = {outcome.culprit.status for outcome in self.outcomes}
+        first = self.outcomes[0]
+        if named and statuses <= set(LEFT_OUT):
+            if len(self.outcomes) == 1:
+                name = first.file or "the script"
+                return UsageError(f"nothing to bisect in {name}.", first.culprit.reason)
+            return UsageError("none of these cases can be bisected.", "See each one's reason.")
+        if BisectStatus.NO_RECIPE in statuses:
+            compiler = first.culprit.compiler
+            return ImsError(
+                f"no commit of {compiler} can be built, so only releases were searched.",
+                "Describe its build in ims.toml (see docs/bisect.md), or pass --no-build.",
+            )
+        return None

@@ -156,7 +156,7 @@ def _contrast(bench: Workbench, case: Case) -> _Contrast | None:
     good = reference.compilation
     if good.toolchain.remote:
         return None
-    without_cause = fingerprint and _without_cause(bench, bad, good, fingerprint)
+    without_cause = _without_cause(bench, bad, good, fingerprint) if fingerprint else None
     return _Contrast("releases", bad, good, good.toolchain.label, without_cause)
 
 
