@@ -300,4 +300,6 @@ def version_numbers(version: str) -> tuple[int, ...]:
 
 def short_version(version: str) -> str:
     """As people say it: 13.3 for 13.3.0, and 12 digits of a hash."""
-    return version.removesuffix(".0") if version.count(".") == 2 else version[:12]
+    if re.fullmatch("[0-9a-f]+", version):
+        return version[:12]
+    return version.removesuffix(".0") if version.count(".") == 2 else version

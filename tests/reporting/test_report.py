@@ -17,6 +17,7 @@ from ims.findings.finding import (
     Crash,
     Finding,
     Gap,
+    Position,
     Reduction,
     ReleaseSizes,
     Series,
@@ -353,6 +354,22 @@ def test_only_growth_is_called_a_regression(sizes, suspect, branches, fixed_in):
     )
     history = Affected.of(Case(stored, stored.gaps[0], None))
     assert (history.branches(None), history.fixed_in) == (branches, fixed_in)
+
+
+def test_an_undated_build_of_trunk_is_no_fix_for_a_dated_one():
+    def side(version, size):
+        return Side(toolchain=f"gcc@{version}", level="Os", size=Size(size, size), command=())
+
+    dated = "trunk-2026-12-30"
+    releases = (
+        ReleaseSizes(version="16.2.0", size=Size(6, 6)),
+        ReleaseSizes(version=dated, size=Size(60, 60), position=Position((17,))),
+        ReleaseSizes(version="17.0.0", size=Size(6, 6)),
+    )
+    gap = Gap(side(dated, 60), side("16.2.0", 6))
+    stored = Series(oracle=Oracle.VERSION, compiler="gcc", level="Os", gaps=(gap,))
+    affected = Affected.of(Case(stored.with_releases(releases), gap, None))
+    assert affected == Affected(last_good="16.2", bad=(dated,), trunk=dated)
 
 
 @pytest.mark.parametrize(

@@ -247,6 +247,7 @@ def resolve(history: History, revision: str) -> str:
     """The hash of a version, tag, branch, hash, date, r14-1234, nightly or "trunk"."""
     revision = (history.publisher and history.publisher.revision(revision)) or revision
     moves = revision == TRUNK or _DATE.fullmatch(revision) or history.branch(revision)
+    moves = moves or _unreleased(history, revision)
     commit = None if moves else _find(history, revision)
     if commit is None:
         history.fetch()

@@ -208,13 +208,14 @@ def _impact(
         shown = list(_showing(bench, file, ours, theirs, symptom, rule, contrast.by != "releases"))
         if shown and contrast.without_cause:
             larger, smaller = (measured(file, like).measurement for like in contrast.without_cause)
-            left = {
-                short_name(row.name): row.sizes[1].total_bytes - row.sizes[0].total_bytes
-                for row in function_growth(smaller, larger)
-            }
-            is_tried = larger.size and smaller.size
+            left = defaultdict(list)  # overloads share a name
+            for row in function_growth(smaller, larger) if larger.size and smaller.size else ():
+                less, more = row.sizes
+                left[short_name(row.name)].append(more.total_bytes - less.total_bytes)
             shown = [
-                f for f in shown if is_tried and 2 * left.get(f.provenance.function, 0) <= f.excess
+                each
+                for each in shown
+                if 2 * max(left[each.provenance.function], default=math.inf) <= each.excess
             ]
         return ours.measurement.size, theirs.measurement.size, shown
 

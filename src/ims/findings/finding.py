@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from functools import cache
 
+from ims.compilers import COMPILERS, is_release
 from ims.findings.fingerprint import Fingerprint, Flip
 from ims.findings.weight import Weight
 from ims.oracles.comparison import Comparison, Judgement, Measured
@@ -273,6 +274,8 @@ class Series(Comparison):
     def is_placed(self, release: ReleaseSizes) -> bool:
         """Whether it is known which of the other releases are older than `release`."""
         position = release.position
+        if position is None and self._is_among_previews(release.version):
+            return False
         if position is None:  # a name without a date or hash, such as "trunk", is the newest
             return bool(version_numbers(release.version)) or not re.search(r"\d", release.version)
         if any(self._has_diverged(release, each) for each in self.releases):
@@ -282,6 +285,14 @@ class Series(Comparison):
             each.position and each.position.depth and each.position.before == position.before
             for each in self.releases
         )
+
+    def _is_among_previews(self, version: str) -> bool:
+        """A number such as 17.0.0 does not say which of its cycle's commits are older."""
+        if self.compiler not in COMPILERS or is_release(self.compiler, version):
+            return False
+        length = COMPILERS[self.compiler].series_length
+        cycles = {each.position.before[:length] for each in self.releases if each.position}
+        return version_numbers(version)[:length] in cycles - {()}
 
     def are_unordered(self, one: str, other: str) -> bool:
         """Whether two versions are commits of which neither is the older."""

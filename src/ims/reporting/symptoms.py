@@ -13,10 +13,11 @@ PLAIN_INSTRUCTION = re.compile(
     r"|([xe]?orr?|and|add|sub)[is]?w?|inc|dec|jmp|j|jr|b|bx|ret|leave|(ld|st)[rp]|[ls][wd](sp)?"
     r"|it\w*|\.\w+)(\.w)?"
 )
-# Not the copies, constants and masks that scalar floating point needs too.
+_ANY_VECTOR = re.compile(r"v?(p\w+|\w+p[sd]|movdq\w+) .*[xyz]mm.*|.* v\d+\.\d+[bhsd].*")
+# Without the copies, constants and masks that scalar floating point needs too.
 _VECTOR = re.compile(
     r"(?!v?((mova|andn?|x?or|blendv)p[sd]|pxor|mov|movi|mvni|bi[ft]|bsl|fneg) )"
-    r"(v?(p\w+|\w+p[sd]|movdq\w+) .*[xyz]mm.*|.* v\d+\.\d+[bhsd].*)"
+    f"({_ANY_VECTOR.pattern})"
 )
 _ACCESSES = {
     "store": re.compile(r"v?mov\w* \w+ ptr .*|(c\.)?(st[rpu]\w*|s[bhwd](sp)?)(\.w)? .*"),
@@ -100,7 +101,7 @@ def _symptoms(suspect: Output, reference: Output) -> Iterator[Phrase]:
     loops, functions = (shape.structure.get(name, 0) for name in ("loops", "functions"))
     if loops > 0:
         yield Phrase("an extra loop" if loops == 1 else "extra loops", "loop")
-    if _count(_VECTOR, suspect) and not _count(_VECTOR, reference):
+    if _count(_VECTOR, suspect) and not _count(_ANY_VECTOR, reference):
         yield Phrase("vector instructions", "vectorize")
     if loops < 0:
         yield Phrase("straight-line code instead of a loop", "unroll")

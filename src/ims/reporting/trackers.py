@@ -28,13 +28,14 @@ def heading(
         branches = "/".join(map(str, affected.branches(case.gap.culprit))) * is_regression
         tag = branches and f"[{branches} Regression] "
         pairs = zip(case.series.releases, case.verdicts, strict=True)
-        good = (each.version for each, verdict in pairs if verdict is Verdict.GOOD)
+        good = _in_bugzilla(case, (row.version for row, its in pairs if its is Verdict.GOOD))
+        bad = _in_bugzilla(case, case.bad_versions)
         return f"{tag}{wording.headline}{commit and f' since {commit}'}", {
             "Component": component,
-            "Version": _in_bugzilla(case, [case.gap.suspect.version]),
+            "Version": _in_bugzilla(case, [case.gap.suspect.version])[0],
             "Keywords": "missed-optimization",
-            "Known to work": _in_bugzilla(case, good),
-            "Known to fail": _in_bugzilla(case, case.bad_versions),
+            "Known to work": ", ".join(each for each in good if each not in bad),
+            "Known to fail": ", ".join(bad),
             "Target": case.series.target,
         }
     last_good = affected.last_good * is_regression
@@ -45,14 +46,14 @@ def heading(
     return title, {"Labels": ", ".join(filter(None, (labels, component)))}
 
 
-def _in_bugzilla(case: Case, versions: Iterable[str]) -> str:
+def _in_bugzilla(case: Case, versions: Iterable[str]) -> list[str]:
     """It has one version for all of a year's trunk, such as 17.0."""
 
     def name(version: str) -> str:
         is_trunk = version_numbers(version) and not is_release(case.series.compiler, version)
         return ".".join(version.split(".")[:2]) if is_trunk else version
 
-    return ", ".join(dict.fromkeys(map(name, versions)))
+    return list(dict.fromkeys(map(name, versions)))
 
 
 def searches(tracker: Tracker, keywords: Sequence[str], commit: str = "") -> tuple[str, ...]:

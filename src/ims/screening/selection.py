@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ims.compilers import COMPILERS, is_release
+from ims.compilers import COMPILERS
 from ims.errors import UsageError
 from ims.toolchains.providers.provider import Release
 from ims.toolchains.specs import release_version
@@ -41,7 +41,7 @@ class Selection:
         if self.keyword != DEFAULT:
             return releases
         kind = COMPILERS[compiler]
-        final = [each for each in releases if is_release(compiler, each.version)]
+        final = [each for each in releases if each.numbers and "-" not in each.version]
         majors = {each.numbers[: kind.series_length]: each for each in final or releases}
         return [majors[each] for each in kind.default_releases(list(majors))]
 
