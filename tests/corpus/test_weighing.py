@@ -24,12 +24,12 @@ def known(
 ):
     require_x86_64()
     toolchain(bench, compiler, language)
-    regression = more.pop("regression", False)
+    regression, cure = more.pop("regression", False), more.pop("cure", ())
     plan = make_plan(bench, language, Request(oracles=(oracle,), compilers=(compiler,), **more))
     program = Program(Source(text, language), baseline and Source(baseline, language))
     violation = plan.experiments(program)[0].judge(bench.measurer.measure)
     assert violation.verdict is Verdict.BAD
-    cause = known_cause_of(bench, violation, is_regression=regression)
+    cause = known_cause_of(bench, violation, is_regression=regression, cure=cure)
     return cause and cause.url.rpartition("/")[2]
 
 
@@ -46,6 +46,14 @@ def test_what_a_pass_that_is_off_by_default_would_do_is_known(bench):
     }"""
     toolchain(bench, "gcc@14.2")
     assert known(bench, text, "clang@19", oracle=Oracle.CROSS, against="gcc@14.2") == "95045"
+
+
+def test_a_cure_that_is_a_known_cause_needs_no_three_quarters(bench):
+    text = "void f(unsigned *p) { p[0] = p[0] * 2 - 3; p[1] = p[1] * 2 - 3; }"
+    toolchain(bench, "gcc@14.2")
+    sides = {"oracle": Oracle.CROSS, "against": "gcc@14.2"}
+    assert known(bench, text, "clang@19", **sides) is None
+    assert known(bench, text, "clang@19", cure=["-fno-slp-vectorize"], **sides) == "153376"
 
 
 def test_a_loop_alone_is_no_proof_of_a_known_cause(bench):

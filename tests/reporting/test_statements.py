@@ -191,6 +191,16 @@ def test_a_regression_without_a_cure_names_the_real_functions_that_share_it(work
     assert re.search(r"One function shrinks with GCC 12.4 .*: 41 -> 3 real in lib, a.c", text)
 
 
+@slow
+def test_an_extra_move_alone_is_no_sign_of_the_same_cause(workspace, tmp_path):
+    (library := tmp_path / "lib").mkdir()
+    (library / "a.c").write_text("void f(volatile int *p) { *p = 1; if (__GNUC__ > 15) *p = 2; }")
+    source = c("void f(int *p) { __builtin_memset(p, 0, 64); }")
+    with open_workbench(load_settings(corpus=str(library)), Agreeable()) as bench:
+        report = reported(bench, workspace, source, "version", "gcc", "15.3,16.2")
+    assert report.impact.corpus_bytes and not report.impact.shown_by
+
+
 def test_a_cure_without_a_pass_is_in_the_title_and_the_search(bench, workspace):
     case = (CASES / "rust-chain-2.rs", "version", "rustc", "1.81,1.83")
     report = reported(bench, workspace, *case, also="1.90")

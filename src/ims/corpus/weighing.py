@@ -27,7 +27,7 @@ from ims.toolchains.toolchain import Compilation
 from ims.values import FailureKind, Language, Oracle, Size, digest, short_version
 from ims.workbench import Workbench
 
-_METHOD = "3"  # raise it when a change outdates stored weights
+_METHOD = "4"  # raise it when a change outdates stored weights
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,15 @@ class Weigher:
         except ImsError as error:
             bench.progress.note(f"Some cases are not weighed: {error}")
             return None
+        # What is left of a reduced program's gap will not be reported apart from its cure.
+        cure = flip.flags if case.gap.fair_reduction and (flip := _cure(case)) else ()
         return Weight(
             question=_question(case),
             corpus=_digest_of(files),
             impact=_impact(bench, contrast, files, case.series.rule) if contrast else None,
-            known=upstream.known_cause_of(bench, violation, is_regression=case.is_regression),
+            known=upstream.known_cause_of(
+                bench, violation, is_regression=case.is_regression, cure=cure
+            ),
         )
 
     def _is_stale(self, case: Case) -> bool:
@@ -187,6 +191,9 @@ def _impact(
     bad, good = (measurer.measure(each) for each in sides)
     larger, smaller = map(measurer.disassembly, sides)
     symptom = _features(shape_between(larger, smaller, bad.undefined, good.undefined))
+    is_isolated = contrast.by != "releases"
+    # Nearly any two releases differ in moves, so without an experiment those show nothing.
+    can_tell = is_isolated or contrast.without_cause or {name for name, _ in symptom} - FILLERS
 
     def measured(file: CorpusFile, like: Compilation) -> Measured:
         compilation = file.compilation(like)
@@ -205,7 +212,8 @@ def _impact(
             return None
         if not (ours.measurement.size and theirs.measurement.size):
             return None
-        shown = list(_showing(bench, file, ours, theirs, symptom, rule, contrast.by != "releases"))
+        alike = _showing(bench, file, ours, theirs, symptom, rule, is_isolated)
+        shown = list(alike) if can_tell else []
         if shown and contrast.without_cause:
             larger, smaller = (measured(file, like).measurement for like in contrast.without_cause)
             left = defaultdict(list)  # overloads share a name

@@ -1,12 +1,14 @@
 """Recognizes, by experiment, the causes that upstream.toml lists."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
+from ims.explain.search import DECISIVE
 from ims.explain.switches import llvm_flags, with_flags
 from ims.findings.weight import KnownCause
 from ims.oracles.comparison import Judgement
@@ -42,18 +44,24 @@ class _Entry:
 
 
 def known_cause_of(
-    bench: Workbench, violation: Judgement, *, is_regression: bool = False
+    bench: Workbench, violation: Judgement, *, is_regression: bool = False, cure: Sequence[str] = ()
 ) -> KnownCause | None:
-    suspect = violation.suspect.compilation
+    """Given the flags of a `cure`, it is enough for a known cause to save as much as they do."""
+    if violation.verdict is not Verdict.BAD:
+        return None
+    suspect, enough = violation.suspect.compilation, _SHARE * violation.excess
+    if cure and (cured := bench.measurer.measure(with_flags(suspect, cure)).size):
+        saved = violation.rule.gap(violation.sizes[0], cured)
+        enough = min(enough, max(saved, DECISIVE * violation.excess))
     is_regression |= violation.experiment.oracle is Oracle.VERSION
-    for entry in _entries() if violation.verdict is Verdict.BAD else ():
+    for entry in _entries():
         if (
             suspect.toolchain.dialect in entry.compilers
             and suspect.level in (entry.levels or (suspect.level,))
             and not (entry.fixed_in and _is_from(suspect, entry.fixed_in))
             and (entry.regresses or not is_regression)
             and re.search(entry.mentions, suspect.source.text)
-            and any(_closes_gap(bench, violation, each) for each in entry.experiments)
+            and any(_closes_gap(bench, violation, each, enough) for each in entry.experiments)
         ):
             return KnownCause(entry.name, entry.url)
     return None
@@ -70,9 +78,10 @@ def _entries() -> list[_Entry]:
     return msgspec.toml.decode(TABLE, type=dict[str, list[_Entry]])["cause"]
 
 
-def _closes_gap(bench: Workbench, violation: Judgement, experiment: _Experiment) -> bool:
+def _closes_gap(
+    bench: Workbench, violation: Judgement, experiment: _Experiment, enough: float
+) -> bool:
     measure, rule, ours = bench.measurer.measure, violation.rule, violation.sizes[0]
-    enough = _SHARE * violation.excess
     if experiment.replace:
         (pattern, text), program = experiment.replace, violation.experiment.program
         sources = (program.source, program.baseline)
