@@ -251,6 +251,15 @@ def test_a_gap_that_a_relaxed_rule_closes_is_possibly_deliberate(bench, workspac
     assert any("possibly deliberate" in each for each in report.cautions)
 
 
+def test_a_rule_that_both_sides_keep_to_makes_no_gap_deliberate(bench, workspace):
+    """With -ffinite-loops, nothing is left of either side."""
+    collatz = "for (long n = {} + r; n > 1;) n = n % 2 ? 3 * n + 1 : n / 2;"
+    text = (EXPLAIN / "also-at-O2.c").read_text().replace("int f(void)", "void f(char a, char b)")
+    source = c(text.replace("return r;", collatz.format("a") + collatz.format("b")))
+    report = reported(bench, workspace, source, "version", "gcc", "12.4,13.3")
+    assert not report.is_deliberate
+
+
 @slow
 def test_different_causes_get_different_titles(bench, workspace, tmp_path):
     titles = set()

@@ -76,7 +76,9 @@ class Probe(Sides):
 
         known = relaxations_for(self.bad)
         switches = sorted(decisive_options([known], effect, _BUDGET), key=known.index)
-        return tuple(filter(None, (self.flip(switch, cure=True) for switch in switches)))[:1]
+        flips = filter(None, (self.flip(switch, cure=True) for switch in switches))
+        # A good side that gains as much keeps to the rule too, so the rule demands no such gap.
+        return tuple(each for each in flips if -each.drift < self.gap)[:1]
 
     def shape(self) -> Shape:
         bad, good = (self.bench.measurer.measure(each) for each in (self.bad, self.good))
