@@ -1,7 +1,0 @@
-int g;
-
-int f(int a) {
-  if (a)
-    g = 3;
-  return g;
-}
