@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ims import Session
 from ims.corpus.files import files_under
 from ims.generation import mining
 from ims.generation.campaign import Campaign
@@ -54,14 +55,23 @@ def plan(bench, library):
     return make_plan(bench, Language.C, Request(oracles=(Oracle.PIPELINE,), compilers=(GCC,)))
 
 
-def test_a_real_function_becomes_a_finding_with_its_licence(generate, tmp_path):
-    options = ("--corpus", "lib", "--findings", 1, "--time", "10m")
-    result = ims_json(*generate, GCC, *options, cwd=tmp_path)
-    [found] = result["findings"]
-    [credit] = found["provenance"]
-    assert (credit["file"], credit["function"], credit["licence"]) == ("pair.c", "flip", "ISC")
-    assert result["mined"] == 2 and "scaled" not in (tmp_path / found["file"]).read_text()
-    shown = ims("show", found["id"], cwd=tmp_path).stdout
+@pytest.fixture
+def only_mining(server, monkeypatch):
+    """A mutant would race with the real functions to become the first finding."""
+    server.script = ["I would rather not."]
+    monkeypatch.setattr(Population, "breed", lambda *_: [])
+
+
+def test_a_real_function_becomes_a_finding_with_its_licence(only_mining, server, library, tmp_path):
+    with Session(tmp_path / "ims-findings", yes=True) as session:
+        result = session.generate(
+            base_url=server.url, oracle="pipeline", compiler=GCC, corpus=str(library), findings=1
+        )
+    [found] = result.findings
+    [credit] = found.provenance
+    assert (credit.file, credit.function, credit.licence) == ("pair.c", "flip", "ISC")
+    assert result.mined == 2 and "scaled" not in (tmp_path / found.file).read_text()
+    shown = ims("show", found.id, cwd=tmp_path).stdout
     assert "From flip in lib, pair.c (licence: ISC)" in shown and "Written by" not in shown
 
 
@@ -108,10 +118,9 @@ def test_the_papers_loop_mines_nothing(generate, tmp_path):
     assert ims_json(*generate, GCC, *options, cwd=tmp_path)["mined"] == 0
 
 
-def test_a_known_cause_is_rejected_and_not_stored(bench, server, workspace, library):
+def test_a_known_cause_is_rejected_and_not_stored(only_mining, bench, server, workspace, library):
     toolchain(bench, "clang@19")
     (library / "pair.c").write_text("void clear(int *p) { for (int i = 0; i < 40; i++) p[i] = 0; }")
-    server.script = ["I would rather not."]
     campaign = Campaign(
         request=Request(oracles=(Oracle.PIPELINE,), compilers=("clang@19",)),
         budget=CampaignBudget(seconds=600, findings=1),
