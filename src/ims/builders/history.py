@@ -295,10 +295,10 @@ def _release(history: History, version: str) -> str | None:
 
 def _unreleased(history: History, version: str) -> str | None:
     """For the version of a build of trunk, such as 17.0.0: where that major leaves trunk."""
-    compiler, numbers, trunk = history.recipe.compiler, version_numbers(version), history.trunk()
-    if not (numbers and trunk and history.releases and compiler in COMPILERS):
-        return None
+    compiler, numbers = history.recipe.compiler, version_numbers(version)
     if is_release(compiler, version) or not _UNRELEASED.fullmatch(version):
+        return None
+    if not (numbers and compiler in COMPILERS and history.releases and (trunk := history.trunk())):
         return None
     length = COMPILERS[compiler].series_length
     majors = {version_numbers(v)[:length]: at for v, at in reversed(history.releases.items())}

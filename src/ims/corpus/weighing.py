@@ -24,7 +24,7 @@ from ims.measuring.functions import function_growth, short_name, source_name
 from ims.oracles.comparison import Measured
 from ims.oracles.rule import Rule
 from ims.toolchains.toolchain import Compilation
-from ims.values import FailureKind, Language, Oracle, Size, digest, short_version
+from ims.values import FailureKind, Language, Measurement, Oracle, Size, digest, short_version
 from ims.workbench import Workbench
 
 _METHOD = "4"  # raise it when a change outdates stored weights
@@ -215,16 +215,8 @@ def _impact(
         alike = _showing(bench, file, ours, theirs, symptom, rule, is_isolated)
         shown = list(alike) if can_tell else []
         if shown and contrast.without_cause:
-            larger, smaller = (measured(file, like).measurement for like in contrast.without_cause)
-            left = defaultdict(list)  # overloads share a name
-            for row in function_growth(smaller, larger) if larger.size and smaller.size else ():
-                less, more = row.sizes
-                left[short_name(row.name)].append(more.total_bytes - less.total_bytes)
-            shown = [
-                each
-                for each in shown
-                if 2 * max(left[each.provenance.function], default=math.inf) <= each.excess
-            ]
+            pair = (measured(file, like).measurement for like in contrast.without_cause)
+            shown = _with_gap_closed(shown, *pair)
         return ours.measurement.size, theirs.measurement.size, shown
 
     rows = {f: row for f, row in zip(files, bench.pool.map(compare, files), strict=True) if row}
@@ -240,6 +232,19 @@ def _impact(
         saved_bytes=sum(ours.total_bytes - theirs.total_bytes for ours, theirs, _ in rows.values()),
         shown_by=tuple(sorted(shown, key=lambda each: -each.excess)),
     )
+
+
+def _with_gap_closed(
+    functions: Sequence[RealFunction], bad: Measurement, good: Measurement
+) -> list[RealFunction]:
+    """Those that have at most half of their gap left between `bad` and `good`."""
+    left = defaultdict(list)  # overloads share a name
+    for row in function_growth(good, bad) if bad.size and good.size else ():
+        smaller, larger = row.sizes
+        left[short_name(row.name)].append(larger.total_bytes - smaller.total_bytes)
+    return [
+        f for f in functions if 2 * max(left[f.provenance.function], default=math.inf) <= f.excess
+    ]
 
 
 def _showing(

@@ -274,10 +274,10 @@ class Series(Comparison):
     def is_placed(self, release: ReleaseSizes) -> bool:
         """Whether it is known which of the other releases are older than `release`."""
         position = release.position
-        if position is None and self._is_among_previews(release.version):
-            return False
-        if position is None:  # a name without a date or hash, such as "trunk", is the newest
-            return bool(version_numbers(release.version)) or not re.search(r"\d", release.version)
+        if position is None:
+            if version_numbers(release.version):
+                return not self._is_among_previews(release.version)
+            return not re.search(r"\d", release.version)  # without a date or hash, it is the newest
         if any(self._has_diverged(release, each) for each in self.releases):
             return False
         # A nightly has no depth to compare with the commits of its own release cycle.
@@ -292,7 +292,7 @@ class Series(Comparison):
             return False
         length = COMPILERS[self.compiler].series_length
         cycles = {each.position.before[:length] for each in self.releases if each.position}
-        return version_numbers(version)[:length] in cycles - {()}
+        return version_numbers(version)[:length] in cycles
 
     def are_unordered(self, one: str, other: str) -> bool:
         """Whether two versions are commits of which neither is the older."""
