@@ -12,6 +12,7 @@ from functools import partial
 import pytest
 from markdown_it import MarkdownIt
 
+from ims.config import load_settings
 from ims.findings.case import Case, cases_of
 from ims.findings.finding import (
     Crash,
@@ -35,6 +36,7 @@ from ims.screening.screen import screen
 from ims.syntax.reading import read_source
 from ims.toolchains.toolchain import Compilation
 from ims.values import Assurance, Language, Oracle, Size, Validation
+from ims.workbench import open_workbench
 from tests.bisect.toy import STORE, STORE_BUG, Toy
 from tests.grouping.made_up import with_results
 from tests.reporting.maintainer import COMMAND
@@ -227,6 +229,9 @@ def test_a_build_of_trunk_is_no_release_and_its_folders_stay_private(bench, cold
     trunk.chmod(0o755)
     run = partial(ims_json, cwd=tmp_path, env=cold_env)
     run("toolchains", "add", trunk)
+    with open_workbench(load_settings(cache_dir=cold_env["IMS_CACHE_DIR"])) as cold:
+        plain, named = (cold.catalog.resolve(each, Language.C) for each in ("gcc", "gcc@99"))
+    assert plain.version != named.version == "99.0.1"
     case = (CASES / "gcc-os-memcmp-1.c", "--oracle", "pipeline", "--compiler", "gcc")
     [finding] = run("screen", *case, "--releases", "99")["cases"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ims.cache.leases import Leases, remove_unless_leased
 from ims.cache.memo import Memo
-from ims.compilers import COMPILERS
+from ims.compilers import COMPILERS, is_release
 from ims.compilers.gcc import GCC
 from ims.compilers.targets import parse_target
 from ims.config import Settings
@@ -105,7 +105,12 @@ class Catalog:
             origin = provider_of(spec.compiler, spec.via, target)
             matches = [each for each in matches if each.origin == origin]
         # A release beats a nightly on PATH, and a dated nightly beats one of unknown age.
-        matches.sort(key=lambda each: bool(each.numbers) == ("-" not in each.version))
+        matches.sort(
+            key=lambda each: (
+                is_release(each.compiler, each.version)
+                or (not each.numbers and "-" in each.version)
+            )
+        )
         if spec.names_release:
             matches.sort(key=lambda each: bool(each.numbers))
         found = next((t for t in reversed(matches) if self.store.hold(t, self.leases)), None)
